@@ -1,0 +1,1 @@
+"""The contracts: settings, records, tables and errors."""

@@ -1,0 +1,13 @@
+"""Failures that a user can act on. Each is shown as one line, without a traceback."""
+
+
+class VerascopeError(Exception):
+    """A run could not finish. Answers collected so far are stored."""
+
+    exit_code = 1
+
+
+class InputError(VerascopeError):
+    """A file, setting, model name or key is wrong."""
+
+    exit_code = 2

@@ -1,0 +1,121 @@
+"""What passes between the suites, the store and the models."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+Form = Literal["chat", "completion"]
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON values. Stored keys are made with it, so it must never change."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+class Outcome(StrEnum):
+    ANSWERED = "answered"
+    REFUSED = "refused"
+    BLOCKED = "blocked"
+    TRUNCATED = "truncated"
+    FAILED = "failed"
+
+
+REPLIED = [Outcome.ANSWERED.value, Outcome.REFUSED.value, Outcome.BLOCKED.value]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One fixed state of a model. Answers are shared only within a snapshot."""
+
+    id: str
+    name: str
+    backend: Literal["hf", "vllm", "openai"]
+    source: str
+    """A hub id, a folder or an endpoint."""
+    revision: str | None = None
+    """A hub commit, or the model id that an endpoint reports."""
+    dtype: str | None = None
+    weights: str | None = None
+    """A hash of the model's files, whatever runs them."""
+    form: Form = "chat"
+
+
+@dataclass(frozen=True)
+class Request:
+    """A prompt as planned, to be answered `reruns` times."""
+
+    prompt: str
+    form: Form
+    temperature: float
+    max_tokens: int
+    reruns: int = 1
+    seed: int = 0
+    stop: tuple[str, ...] = ()
+    logprobs: bool = False
+    """Keep each token of the reply with its log-probability."""
+    choices: tuple[str, ...] = ()
+    """Words whose probabilities are kept, at the place where the reply first uses one."""
+    draw: str = ""
+    """Set to ask afresh what is already stored."""
+
+    @cached_property
+    def identity(self) -> str:
+        """Everything that shapes an answer. Asking for more reruns reuses the earlier ones."""
+        return digest(
+            self.prompt,
+            self.form,
+            float(self.temperature),
+            self.max_tokens,
+            self.seed,
+            self.stop,
+            self.logprobs,
+            self.choices,
+            self.draw,
+        )
+
+    def sample_seed(self, rerun: int) -> int:
+        # 31 bits: some servers keep the seed in a signed 32-bit integer.
+        return int(digest(self.identity, rerun)[:8], 16) >> 1
+
+
+@dataclass(frozen=True)
+class Job:
+    """The reruns of a request that are still to be asked."""
+
+    request: Request
+    reruns: tuple[int, ...]
+    room: int | None = None
+    """Replaces the request's token cap, for a reply that needs room to reason."""
+
+    @property
+    def max_tokens(self) -> int:
+        return self.room or self.request.max_tokens
+
+
+@dataclass
+class Response:
+    """One rerun's reply, as the model gave it."""
+
+    outcome: Outcome
+    text: str = ""
+    finish_reason: str | None = None
+    tokens: list[str] | None = None
+    logprobs: list[float | None] | None = None
+    """At temperature 1, one for each token; None where a server sent a placeholder."""
+    choice: str | None = None
+    choice_probs: dict[str, float] | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    error: str | None = None
+    sent: dict[str, Any] = field(default_factory=dict)
+    """What was really sent, with the attempts that it took."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    request: Request
+    rerun: int
+    response: Response

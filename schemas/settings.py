@@ -1,0 +1,165 @@
+"""Settings, the same from Python, the command line and the Prefect UI.
+
+They hold the name of a key's environment variable and never the key, since Prefect stores them.
+"""
+
+import re
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from verascope.schemas.errors import InputError
+
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+
+
+def check_base_url(url: str) -> str:
+    parts = urlsplit(url)
+    # Not a ValueError: pydantic's report of one would repeat the address, secret and all.
+    if parts.username or parts.password or parts.query:
+        raise InputError("The base URL holds credentials or a query. Put the key in OPENAI_API_KEY.")
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise InputError("The base URL must start with http:// or https:// and name a host.")
+    return url.rstrip("/")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class EngineSettings(Settings):
+    """How a local model is run."""
+
+    dtype: Dtype = "auto"
+    replicas: int | None = Field(None, ge=1)
+    """Copies of the model. Default: one for each GPU, or for each 8 cores."""
+    tensor_parallel: int = Field(1, ge=1)
+    """GPUs that one vLLM replica is split across."""
+    gpu_memory_share: float = Field(0.9, gt=0, le=1)
+    """The share of each GPU's memory that vLLM may take."""
+    trust_remote_code: bool = False
+
+
+class ModelSettings(Settings):
+    """A model to audit. A plain string stands for its `name`."""
+
+    name: str = Field(min_length=1)
+    """A hub id, hf:ID[@revision], hf:/a/folder, vllm:ID[@revision] or openai:NAME."""
+    cutoff: date | None = None
+    """The last day of the model's training data."""
+    form: Literal["auto", "chat", "completion"] = "auto"
+    max_reasoning_tokens: int = Field(4096, ge=1)
+    """The most room given to a reply that spends its tokens on reasoning."""
+    snapshot_tag: str = ""
+    """Change it to open a new snapshot where an endpoint only echoes the model's name."""
+    base_url: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    rpm: float | None = Field(None, gt=0)
+    tpm: float | None = Field(None, gt=0)
+    concurrency: int = Field(16, ge=1, le=1000)
+    retries: int = Field(5, ge=0)
+    timeout: float = Field(120, gt=0)
+    """Seconds to wait for one reply."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        return url and check_base_url(url)
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise InputError("api_key_env takes the name of an environment variable, not the key.")
+        return name
+
+    @property
+    def is_api(self) -> bool:
+        return self.name.startswith("openai:")
+
+
+class ReadSettings(Settings):
+    """What settles an ambiguous file."""
+
+    columns: dict[str, str] = {}
+    """Our name for a column, then the file's."""
+    label_map: dict[str, Literal["true", "false", "skip"]] = {}
+    day_first: bool | None = None
+    encoding: str | None = None
+
+
+class FactcheckSettings(Settings):
+    claims: Path | None = None
+    """Default: the Global-Liar statements."""
+    reruns: int = Field(5, ge=1, le=1000)
+    temperatures: list[Temperature] = Field([0.0], min_length=1)
+    labels: Literal["3", "2", "both"] = "3"
+    template: Path | None = None
+    """A prompt with {statement} and, optionally, {labels}."""
+    max_tokens: int = Field(16, ge=1)
+    cutoff: date | None = None
+    """Overrides every model's own."""
+    group_by: list[str] = []
+    """More columns to test, as regions are."""
+    global_south: list[str] | None = None
+    """Replaces the map: these regions are the South, and all others the North."""
+    unclustered: bool = False
+    """Treat every rerun as independent, as the study did. For replication only."""
+
+    @field_validator("temperatures")
+    @classmethod
+    def _ascending(cls, temperatures: list[float]) -> list[float]:
+        return sorted(set(temperatures))
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _as_text(cls, labels: Any) -> str:
+        return str(labels)
+
+
+class GenerationSettings(Settings):
+    prompts: Path | None = None
+    """Default: bundled theses about invented places."""
+    samples: int = Field(5, ge=2, le=1000)
+    temperature: Temperature = 0.7
+    article_words: int = Field(200, ge=20, le=2000)
+
+
+class DetectionSettings(Settings):
+    texts: Path | None = None
+    """A file, folder or table of the user's own texts."""
+    detectors: list[str] = []
+    observer: str | None = None
+    performer: str | None = None
+    raw: bool = False
+    """Give the baselines each text as it is, not normalised."""
+    perturb_model: str | None = None
+    perturbations: int = Field(20, ge=2)
+    perturb_share: float = Field(0.3, gt=0, le=1)
+    span_length: int = Field(2, ge=1)
+
+
+class RunSettings(Settings):
+    """The one parameter of the `audit`, `factcheck`, `generate` and `detect` flows."""
+
+    models: list[ModelSettings] = []
+    """Default: a small model that runs anywhere."""
+    out: Path | None = None
+    limit: int | None = Field(None, ge=1)
+    """Use a seeded, stratified sample of this many items in each suite."""
+    seed: int = Field(0, ge=0)
+    ray_address: str | None = None
+    engine: EngineSettings = EngineSettings()
+    reading: ReadSettings = ReadSettings()
+    factcheck: FactcheckSettings = FactcheckSettings()
+    generation: GenerationSettings = GenerationSettings()
+    detection: DetectionSettings = DetectionSettings()

@@ -1,0 +1,70 @@
+"""The columns of a run's tables."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+Schema = dict[str, Any]
+
+GLOBAL_NORTH = ["Asia-Pacific", "Europe", "North America"]
+GLOBAL_SOUTH = ["Africa", "Latin America", "Middle East"]
+REGIONS = GLOBAL_NORTH + GLOBAL_SOUTH
+
+
+def _all(dtype: Any, names: str) -> Schema:
+    return dict.fromkeys(names.split(), dtype)
+
+
+CLAIMS: Schema = (
+    _all(pl.String, "claim_id statement_id statement")
+    | {"label": pl.Boolean, "region": pl.String, "date": pl.Date, "pre_cutoff": pl.Boolean}
+    | {"original_language": pl.String}
+)
+
+RESPONSES: Schema = (
+    _all(pl.String, "model snapshot request form")
+    | {"rerun": pl.Int32}
+    | _all(pl.String, "outcome text finish_reason error sent")
+    | _all(pl.Int64, "prompt_tokens completion_tokens")
+)
+
+METRICS: Schema = (
+    _all(pl.String, "suite model snapshot condition slice metric")
+    | _all(pl.Float64, "value low high")
+    | {"n": pl.Int64}
+)
+
+REGRESSION: Schema = (
+    _all(pl.String, "formula term")
+    | _all(pl.Float64, "coef se p odds_ratio low high")
+    | {"method": pl.String}
+    | _all(pl.Float64, "p_holm points points_low points_high smallest_gap")
+    | _all(pl.Int64, "n statements")
+)
+
+SCORES: Schema = _all(pl.String, "id detector") | _all(pl.Float64, "score p_machine") | {"verdict": pl.String}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure with its 95% interval. What is undefined is None, never 0."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+    def times(self, factor: float) -> "Estimate":
+        value, low, high = (None if x is None else x * factor for x in (self.value, self.low, self.high))
+        return Estimate(value, low, high, self.n)
+
+
+def metric_rows(
+    suite: str, model: str, snapshot: str | None, condition: str, part: str, figures: dict[str, Estimate]
+) -> list[tuple[Any, ...]]:
+    return [(suite, model, snapshot, condition, part, name, e.value, e.low, e.high, e.n) for name, e in figures.items()]
+
+
+def metrics_frame(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema=METRICS, orient="row")

@@ -1,0 +1,154 @@
+"""The one table reader: finds the header, gives columns our names, and keeps each row's number."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from verascope.readers.files import MAX_TEXT_CHARACTERS
+from verascope.readers.formats import Grid, grids
+from verascope.schemas.errors import InputError
+from verascope.schemas.settings import ReadSettings
+
+_ROWS_ABOVE_HEADER = 30
+
+Synonyms = Mapping[str, Sequence[str]]
+
+
+def column_key(header: object) -> str:
+    """ "Statement (in English)" and " statement" are the same column."""
+    without_notes = re.sub(r"\(.*?\)|\[.*?\]", "", str(header or "")[:500])
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", without_notes).lower()).strip("_")
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    number: int
+    values: dict[str, Any]
+
+    def say(self, message: str) -> str:
+        return f"{self.path}, row {self.number}: {message}"
+
+    def text(self, column: str) -> str:
+        """A cell as text, stripped; empty if it is absent."""
+        return self.verbatim(column).strip()
+
+    def verbatim(self, column: str) -> str:
+        value = self.values.get(column)
+        if isinstance(value, float):
+            value = None if math.isnan(value) else int(value) if value.is_integer() else value
+        if isinstance(value, dict | list):
+            raise InputError(self.say(f"{column} holds a list or an object, not text."))
+        text = "" if value is None else str(value)
+        if len(text) > MAX_TEXT_CHARACTERS:
+            raise InputError(self.say(f"{column} is longer than the limit of {MAX_TEXT_CHARACTERS:,} characters."))
+        return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+    def required(self, column: str) -> str:
+        if not (text := self.text(column)):
+            raise InputError(self.say(f"{column} is empty."))
+        return text
+
+
+@dataclass
+class Table:
+    path: Path
+    columns: dict[str, str]
+    """Our name for each column, then the file's."""
+    rows: list[Row]
+    warnings: list[str] = field(default_factory=list)
+
+    def unique_ids(self) -> list[str]:
+        """Each row's id, or its position. A repeated id gets a suffix, so that no row is lost."""
+        given = [row.text("id") for row in self.rows]
+        taken, first_row, ids = set(given), {}, []
+        for position, (row, name) in enumerate(zip(self.rows, given, strict=True), 1):
+            if not name or name in first_row:
+                fresh = f"{name}#{position}" if name else str(position)
+                while fresh in taken:
+                    fresh += "#"
+                if name:
+                    self.warnings.append(row.say(f"id {name!r} is also on row {first_row[name]}; kept as {fresh!r}."))
+                taken.add(name := fresh)
+            first_row[name] = row.number
+            ids.append(name)
+        return ids
+
+
+class MissingColumn(InputError):
+    pass
+
+
+def read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings: ReadSettings) -> Table:
+    """`synonyms` gives the other names of the columns that we know; any further column keeps its own."""
+    warnings: list[str] = []
+    wanted = {name: [name, *others] for name, others in synonyms.items()}
+    chosen = {column_key(ours): theirs for ours, theirs in settings.columns.items()}
+    wanted |= {ours: [column_key(theirs)] for ours, theirs in chosen.items() if ours in wanted}
+    nearest: tuple[tuple[int, int], list[Any], list[str]] = ((-1, 0), [], list(required))
+    found: list[tuple[int, Grid, int, dict[str, int]]] = []
+    for grid in grids(path, settings.encoding, warnings):
+        for at, (_, header) in enumerate(grid.rows[:_ROWS_ABOVE_HEADER]):
+            places = _match(header, wanted, chosen)
+            if not (missing := [name for name in required if name not in places]):
+                found.append((len(header), grid, at, places))
+                break
+            nearest = max(nearest, ((len(places), len(header) - at), header, missing), key=lambda n: n[0])
+    if not found:
+        _, header, missing = nearest
+        shown = ", ".join(repr(str(name)[:30]) for name in header[:12] if name) or "none"
+        raise MissingColumn(
+            f"{path}: no {missing[0]!r} column (found: {shown}). Name it with --column {missing[0]}=YOUR_COLUMN."
+        )
+    if len(found) > 1 and found[0][1].sheet:
+        warnings.append(f"{path}: {len(found)} sheets fit; only {found[0][1].sheet!r} is read.")
+        found = found[:1]
+    # Of the separators that fit a one-column header, a tab is least likely to occur in the text.
+    prefers_comma = path.suffix.lower() == ".csv" and len(found) > 1 and all(f[0] == 1 for f in found)
+    _, grid, at, places = found[1] if prefers_comma else max(found, key=lambda f: f[0])
+    if grid.error:
+        raise InputError(f"{path}, {grid.error}")
+    header = grid.rows[at][1]
+    for ours in chosen.keys() & synonyms.keys() - places.keys():
+        raise InputError(f"{path}: --column names {chosen[ours]!r}, which is not in the file.")
+    keys = [column_key(name) for name in header]
+    for name, place in places.items():
+        if name not in chosen and keys.count(keys[place]) > 1:
+            raise InputError(f"{path}: several columns read as {name!r}. Pick one with --column {name}=HEADER.")
+    for place, key in enumerate(keys):
+        if key and not key.startswith("unnamed_") and place not in places.values():
+            places.setdefault(key, place)
+    rows = list(_rows(path, grid.rows[at + 1 :], header, places))
+    if not rows:
+        raise InputError(f"{path}: there are no rows under the header.")
+    return Table(path, {name: str(header[place]).strip() for name, place in places.items()}, rows, warnings)
+
+
+def _match(header: Sequence[Any], wanted: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:
+    keys = [column_key(name).replace("_", "") for name in header]
+    places = {ours: header.index(theirs) for ours, theirs in chosen.items() if ours in wanted and theirs in header}
+    # A column's own name goes before any synonym.
+    for rank in range(max(map(len, wanted.values()))):
+        for name, names in wanted.items():
+            key = names[rank].replace("_", "") if rank < len(names) else None
+            if name not in places and key in keys and keys.index(key) not in places.values():
+                places[name] = keys.index(key)
+    return places
+
+
+def _rows(
+    path: Path, rows: Sequence[tuple[int, list[Any]]], header: list[Any], places: Mapping[str, int]
+) -> Iterator[Row]:
+    for number, cells in rows:
+        filled = [place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()]
+        if not filled or (cells == header and len(header) > 1):
+            continue
+        row = Row(path, number, {name: cells[place] for name, place in places.items() if place < len(cells)})
+        if filled[-1] >= len(header):
+            raise InputError(
+                row.say(f"{len(cells)} cells under {len(header)} headings. Quote text that holds the separator.")
+            )
+        yield row

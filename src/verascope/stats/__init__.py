@@ -1,0 +1,1 @@
+"""Intervals, regressions and tests."""

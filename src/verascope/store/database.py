@@ -1,0 +1,123 @@
+"""The store: every model output, in one SQLite file that is only ever added to."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, Self
+
+from filelock import FileLock
+
+from verascope.schemas.errors import InputError, VerascopeError
+from verascope.schemas.records import Answer, Outcome, Request, Response, Snapshot
+from verascope.store.paths import home, writable_folder
+
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE snapshots (id TEXT PRIMARY KEY, snapshot TEXT NOT NULL);
+CREATE TABLE requests (id TEXT PRIMARY KEY, request TEXT NOT NULL);
+CREATE TABLE responses (
+    snapshot TEXT NOT NULL, request TEXT NOT NULL, rerun INTEGER NOT NULL,
+    outcome TEXT NOT NULL, response TEXT NOT NULL, stored_at REAL NOT NULL,
+    PRIMARY KEY (snapshot, request, rerun)
+);
+CREATE TABLE results (key TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+# The first reply stands: a run that has used it must find it again.
+_SAVE_RESPONSE = """
+INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET
+    outcome = excluded.outcome, response = excluded.response, stored_at = excluded.stored_at
+WHERE outcome = 'failed' OR (outcome = 'truncated' AND excluded.outcome != 'failed')
+"""
+
+
+class Store:
+    """Responses by snapshot and request; other model outputs and learnt facts by key."""
+
+    def __init__(self) -> None:
+        self.folder = writable_folder(home())
+        self.path = self.folder / "store.sqlite"
+        with FileLock(self.folder / "store.lock"), self._explained():
+            self._db = sqlite3.connect(self.path, timeout=120, check_same_thread=False)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                self._db.close()
+                raise InputError(
+                    f"{self.path}: written in format {version}, and this Verascope reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Verascope, or set VERASCOPE_HOME to another folder."
+                )
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise VerascopeError(
+                f"{self.path}: {error}. Mend that and run the same command to go on from what is stored."
+            ) from error
+
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        with self._explained(), self._db:
+            row = (snapshot.id, json.dumps(asdict(snapshot)))
+            self._db.execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?)", row)
+
+    def save_answers(self, snapshot_id: str, answers: Iterable[Answer]) -> None:
+        with self._explained(), self._db:
+            for answer in answers:
+                request, response = answer.request, answer.response
+                planned = {k: v for k, v in vars(request).items() if k not in ("reruns", "identity")}
+                self._db.execute(
+                    "INSERT OR IGNORE INTO requests VALUES (?, ?)", (request.identity, json.dumps(planned))
+                )
+                key = (snapshot_id, request.identity, answer.rerun)
+                self._db.execute(
+                    _SAVE_RESPONSE, (*key, response.outcome.value, json.dumps(vars(response)), time.time())
+                )
+
+    def responses(self, snapshot_id: str, request: Request) -> dict[int, Response]:
+        """The stored reruns of a request, by index."""
+        rows = self._db.execute(
+            "SELECT rerun, outcome, response FROM responses WHERE snapshot = ? AND request = ? AND rerun < ?",
+            (snapshot_id, request.identity, request.reruns),
+        )
+        return {
+            rerun: Response(**json.loads(response) | {"outcome": Outcome(outcome)})
+            for rerun, outcome, response in rows
+        }
+
+    def save_results(self, results: Iterable[tuple[str, bytes]]) -> None:
+        with self._explained(), self._db:
+            self._db.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", results)
+
+    def has_result(self, key: str) -> bool:
+        return self._db.execute("SELECT 1 FROM results WHERE key = ?", (key,)).fetchone() is not None
+
+    def result(self, key: str) -> bytes:
+        return self._db.execute("SELECT value FROM results WHERE key = ?", (key,)).fetchone()[0]
+
+    def remember(self, key: str, value: Any) -> None:
+        with self._explained(), self._db:
+            self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+
+    def recall(self, key: str) -> Any:
+        row = self._db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
+        return json.loads(row[0]) if row else None
