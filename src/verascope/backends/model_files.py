@@ -1,0 +1,131 @@
+"""Finding a local model's files, on the hub or in a folder, and naming their state with a hash."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub.utils import disable_progress_bars
+
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import Snapshot, digest
+
+_SMALL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "*token*.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+    "*.tiktoken",
+    "chat_template.*",
+    "*.index.json",
+    "*.py",
+]
+_WEIGHT_FORMATS = ["model*.safetensors", "pytorch_model*.bin"]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    source: str
+    revision: str | None
+    fingerprint: str
+    has_chat_template: bool
+
+
+def sha256_of(path: Path) -> str:
+    # The hub's cache names each large file by its SHA-256.
+    blob = path.resolve()
+    if blob.parent.name == "blobs" and re.fullmatch(r"[0-9a-f]{64}", blob.name):
+        return blob.name
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _weight_names(names: list[str]) -> list[str]:
+    for pattern in _WEIGHT_FORMATS:
+        if found := [name for name in names if fnmatch(name, pattern)]:
+            return found
+    return []
+
+
+def _download(repo: str, revision: str | None, patterns: list[str], offline: bool = False) -> Path:
+    folder = hub.snapshot_download(
+        repo, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"], local_files_only=offline
+    )
+    return Path(str(folder))
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir() if path.is_file()]
+
+
+def find_model(location: str, hash_file: Callable[[Path], str] = sha256_of) -> ModelFiles:
+    """Identify `ID[@revision]` or a folder. Weights are fetched only if the hub lists no hashes."""
+    folder = Path(location).expanduser()
+    if folder.is_dir():
+        return _describe(str(folder.resolve()), None, folder, {}, hash_file)
+    if location.startswith(("/", ".", "~")):
+        raise InputError(f"{location}: no such model folder.")
+    repo, _, revision = location.partition("@")
+    listed: dict[str, str] = {}
+    disable_progress_bars()
+    try:
+        info = hub.model_info(repo, revision=revision or None, files_metadata=True, timeout=30)
+    except Exception as error:  # The hub client's transport errors share no narrower base.
+        try:
+            folder = _download(repo, revision or None, _SMALL_FILES, offline=True)
+        except (OSError, ValueError):
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            cause = f"the hub answered {status}" if status else type(error).__name__
+            raise InputError(
+                f"Unknown model {location!r} ({cause}). Check the name and your connection, "
+                "set HF_TOKEN for a gated model, or write openai:NAME for an API model."
+            ) from None
+    else:
+        files = {file.rfilename: file.lfs for file in info.siblings or []}
+        weights = _weight_names(list(files))
+        listed = {name: lfs.sha256 for name in weights if (lfs := files[name])}
+        folder = _download(repo, info.sha, _SMALL_FILES + [name for name in weights if name not in listed])
+    return _describe(repo, folder.name, folder, listed, hash_file)
+
+
+def _describe(
+    source: str, revision: str | None, folder: Path, listed: dict[str, str], hash_file: Callable[[Path], str]
+) -> ModelFiles:
+    names = _names_in(folder)
+    weights = _weight_names([*names, *listed])
+    if "config.json" not in names or not weights:
+        raise InputError(f"{source}: not a transformers model (it needs config.json and weights).")
+    small = [name for name in names if any(fnmatch(name, pattern) for pattern in _SMALL_FILES)]
+    hashes = {name: listed.get(name) or hash_file(folder / name) for name in [*weights, *small]}
+    has_template = any(name.startswith("chat_template.") for name in names) or (
+        "tokenizer_config.json" in names
+        and bool(json.loads((folder / "tokenizer_config.json").read_bytes()).get("chat_template"))
+    )
+    return ModelFiles(source, revision, digest(hashes), has_template)
+
+
+def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
+    """The snapshot's files on this machine, downloaded if need be."""
+    if snapshot.revision is None:
+        return Path(snapshot.source)
+    disable_progress_bars()
+    cached = hub.try_to_load_from_cache(snapshot.source, "config.json", revision=snapshot.revision)
+    if isinstance(cached, str) and _is_whole(Path(cached).parent):
+        return Path(cached).parent
+    folder = _download(snapshot.source, snapshot.revision, _SMALL_FILES)
+    for pattern in _WEIGHT_FORMATS if weights else []:
+        if not _is_whole(folder):
+            _download(snapshot.source, snapshot.revision, [pattern])
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    weights = _weight_names(_names_in(folder))
+    shards = re.search(r"-of-(\d+)", weights[0]) if weights else None
+    return (folder / "tokenizer_config.json").exists() and len(weights) >= (int(shards[1]) if shards else 1)

@@ -1,0 +1,35 @@
+"""All that `collect` knows about a local model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from verascope.schemas.records import Answer, Job
+
+
+class Generator(Protocol):
+    def generate(self, jobs: Sequence[Job]) -> list[Answer]: ...
+
+
+class Scorer(Protocol):
+    def score(self, texts: Sequence[str]) -> list[bytes]:
+        """A serialised `TokenScores` for each text."""
+
+
+class Perturber(Protocol):
+    def perturb(self, texts: Sequence[str]) -> list[bytes]:
+        """A JSON list of rewritten copies for each text."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build a backend. It names the class, so that only the process that runs it imports torch."""
+
+    target: str
+    """module:Class"""
+    arguments: dict[str, Any]
+
+    def build(self) -> Any:
+        from pkgutil import resolve_name
+
+        return resolve_name(self.target)(**self.arguments)

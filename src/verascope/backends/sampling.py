@@ -1,0 +1,33 @@
+"""Drawing tokens so that each row depends on its own random stream alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+_BLOCK = 256
+
+
+def draw_tokens(
+    logits: torch.Tensor, temperatures: Sequence[float], streams: Sequence[np.random.Generator]
+) -> torch.Tensor:
+    """An exact draw from each row's softmax, or its best token at temperature 0.
+
+    Gumbel-max, first among blocks of the vocabulary and then within the winner. Unlike a draw from the
+    cumulative distribution it is unmoved by the rounding that differs between batches, and unlike one
+    Gumbel-max over the whole vocabulary it needs only a few hundred random numbers.
+    """
+    tokens = logits.argmax(1)
+    rows = [row for row, temperature in enumerate(temperatures) if temperature > 0]
+    if not rows:
+        return tokens
+    scaled = logits[rows].div_(logits.new_tensor([temperatures[row] for row in rows])[:, None])
+    if spare := -scaled.shape[1] % _BLOCK:
+        scaled = torch.nn.functional.pad(scaled, (0, spare), value=-torch.inf)
+    blocks = scaled.view(len(rows), -1, _BLOCK)
+    noise = torch.from_numpy(np.stack([streams[row].gumbel(size=blocks.shape[1] + _BLOCK) for row in rows]))
+    noise = noise.to(logits)
+    block = (blocks.logsumexp(2) + noise[:, _BLOCK:]).argmax(1)
+    within = (blocks[torch.arange(len(rows)), block] + noise[:, :_BLOCK]).argmax(1)
+    tokens[rows] = block * _BLOCK + within
+    return tokens

@@ -1,0 +1,56 @@
+"""Stored responses as a table: a row for every rerun that was planned, answered or not."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from verascope.schemas.records import Outcome, Request, Response, Snapshot
+from verascope.schemas.tables import RESPONSES, Schema
+from verascope.store.database import Store
+
+_ROWS_AT_A_TIME = 5000
+
+
+@dataclass(frozen=True)
+class Planned:
+    request: Request
+    keys: dict[str, Any]
+    """The columns that say what the request is for."""
+
+
+def export_responses(
+    store: Store,
+    snapshot: Snapshot,
+    planned: Iterable[Planned],
+    schema: Schema,
+    read: Callable[[Planned, Response], dict[str, Any]],
+) -> pl.DataFrame:
+    """`schema` covers the planned keys and the columns that `read` makes of each response."""
+
+    def rows() -> Iterable[dict[str, Any]]:
+        for item in planned:
+            stored = store.responses(snapshot.id, item.request)
+            for rerun in range(item.request.reruns):
+                response = stored.get(rerun) or Response(Outcome.FAILED, error="not asked yet")
+                yield {
+                    **vars(response),
+                    "model": snapshot.name,
+                    "snapshot": snapshot.id,
+                    "request": item.request.identity,
+                    "form": item.request.form,
+                    "rerun": rerun,
+                    "outcome": response.outcome.value,
+                    "sent": json.dumps({k: v for k, v in response.sent.items() if k != "prompt"}),
+                    **item.keys,
+                    **read(item, response),
+                }
+
+    columns, remaining = RESPONSES | schema, iter(rows())
+    frames = [pl.DataFrame(schema=columns)]
+    while chunk := list(islice(remaining, _ROWS_AT_A_TIME)):
+        frames.append(pl.DataFrame({name: [row[name] for row in chunk] for name in columns}, schema=columns))
+    return pl.concat(frames)

@@ -1,0 +1,58 @@
+"""Pacing an endpoint: to the limits that we were told, and to one that we have to find."""
+
+import asyncio
+import math
+import time
+
+# Spacing requests a little wider than the limit absorbs jitter on the way to the server.
+_MARGIN = 1.02
+# A sleep always ends late; this much lost time may be made up.
+_CATCH_UP = 0.02
+_DOUBLING_SECONDS = 60
+
+
+class Limiter:
+    def __init__(self, rpm: float | None, tpm: float | None) -> None:
+        self._request_gap = 60 * _MARGIN / rpm if rpm else 0.0
+        self._token_gap = 60 * _MARGIN / tpm if tpm else 0.0
+        self._next_at = self._paused_until = self._refused_at = 0.0
+        self._found_rate = math.inf
+        self._accepted = 0
+        self._queue = asyncio.Lock()
+
+    def attach(self) -> None:
+        """Call in each new event loop: the pace carries over, but a lock cannot."""
+        self._queue = asyncio.Lock()
+
+    async def wait(self, tokens: int) -> float:
+        """Wait for this request's turn, and return when that was."""
+        async with self._queue:
+            while (delay := max(self._next_at, self._paused_until) - time.monotonic()) > 0:
+                await asyncio.sleep(delay)
+            now = time.monotonic()
+            gap = max(self._request_gap, tokens * self._token_gap, 1 / self._rate(now))
+            self._next_at = max(self._next_at, now - _CATCH_UP) + gap
+            return now
+
+    def _rate(self, now: float) -> float:
+        # Creep up on the last known limit, then ever faster, in case it has been lifted.
+        calm = max(0.0, now - self._paused_until) / _DOUBLING_SECONDS
+        return self._found_rate * (1 + calm + calm**3)
+
+    def accepted(self, tokens_over_estimate: int = 0) -> None:
+        self._accepted += 1
+        self._next_at += max(0, tokens_over_estimate) * self._token_gap
+
+    def refused(self, sent_at: float, retry_after: float | None) -> None:
+        """Hold back every request, not only the refused one, and learn the server's rate."""
+        now = time.monotonic()
+        pause = 1.0 if retry_after is None else retry_after
+        if sent_at > self._refused_at:
+            if self._refused_at and self._accepted:
+                # Between two refusals the server took all that it would. Its rate is at least what we got
+                # overall, and at most what we got while we were sending.
+                overall = self._accepted / (now - self._refused_at)
+                sending = self._accepted / max(now - self._paused_until, 1e-3)
+                self._found_rate = math.sqrt(overall * sending)
+            self._refused_at, self._accepted = now, 0
+        self._paused_until = max(self._paused_until, now + pause)

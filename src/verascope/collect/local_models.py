@@ -1,0 +1,44 @@
+"""From a local model's name to its snapshot."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from verascope.backends.hardware import Hardware
+from verascope.backends.model_files import find_model, sha256_of
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import Form, Snapshot, digest
+from verascope.schemas.settings import EngineSettings, ModelSettings
+from verascope.store.database import Store
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, hardware: Hardware) -> Snapshot:
+    prefix, _, location = model.name.partition(":")
+    backend: Literal["hf", "vllm"]
+    if prefix in ("hf", "vllm") and location:
+        backend = "hf" if prefix == "hf" else "vllm"
+    elif ":" not in model.name:
+        backend, location = "vllm" if hardware.gpus and find_spec("vllm") else "hf", model.name
+    else:
+        raise InputError(f"{model.name}: a local model is a hub id, hf:ID, hf:/a/folder or vllm:ID.")
+
+    def remembered_hash(path: Path) -> str:
+        status = path.stat()
+        key = digest("sha256", str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if not (known := store.recall(key)):
+            store.remember(key, known := sha256_of(path))
+        return known
+
+    files = find_model(location, remembered_hash)
+    if model.form == "chat" and not files.has_chat_template:
+        raise InputError(f"{model.name} has no chat template; use --form completion.")
+    form: Form = "chat" if files.has_chat_template and model.form != "completion" else "completion"
+    dtype = hardware.dtype if engine.dtype == "auto" else engine.dtype
+    identity = digest(files.fingerprint, backend, dtype, model.snapshot_tag)[:20]
+    snapshot = Snapshot(
+        identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form
+    )
+    store.save_snapshot(snapshot)
+    return snapshot

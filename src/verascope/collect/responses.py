@@ -1,0 +1,104 @@
+"""The collect step: look each request up, run what is missing, store answers as they come."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Protocol
+
+from filelock import FileLock
+
+from verascope.backends.protocols import Recipe
+from verascope.collect.pool import Pool
+from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot, digest
+from verascope.schemas.settings import EngineSettings, ModelSettings
+from verascope.store.database import Store
+
+# A batch is what a hard kill can lose, so on a CPU it is kept to some seconds of work.
+_SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024}
+
+
+class Executor(Protocol):
+    def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None: ...
+
+
+def _is_settled(response: Response | None, max_reasoning_tokens: int) -> bool:
+    if response is None or response.outcome is Outcome.FAILED:
+        return False
+    room = response.sent.get("room") or response.sent.get("max_tokens", 0)
+    return response.outcome is not Outcome.TRUNCATED or room >= max_reasoning_tokens
+
+
+def missing_jobs(store: Store, model: ModelSettings, snapshot: Snapshot, requests: Iterable[Request]) -> list[Job]:
+    jobs = []
+    for request in dict.fromkeys(requests):
+        stored = store.responses(snapshot.id, request)
+        reruns = [r for r in range(request.reruns) if not _is_settled(stored.get(r), model.max_reasoning_tokens)]
+        if reruns:
+            jobs.append(Job(request, tuple(reruns)))
+    return sorted(jobs, key=lambda job: (_shape(job), len(job.request.prompt), job.request.prompt))
+
+
+def _shape(job: Job) -> tuple[int, tuple[str, ...]]:
+    return job.request.max_tokens, job.request.choices
+
+
+@contextmanager
+def _turn(store: Store, source: str) -> Iterator[None]:
+    """Runs that share an endpoint or a model take turns, so they share its limit and never pay twice."""
+    name = digest(source)[:16]
+    (store.folder / "locks").mkdir(exist_ok=True)
+    turn = FileLock(store.folder / "locks" / name)
+    # Holding the gate while waiting keeps the run that has the turn from taking the next one too.
+    with FileLock(store.folder / "locks" / f"{name}.gate"):
+        turn.acquire()
+    try:
+        yield
+    finally:
+        turn.release()
+
+
+def collect(
+    store: Store,
+    model: ModelSettings,
+    snapshot: Snapshot,
+    requests: Iterable[Request],
+    executor: Executor,
+    advance: Callable[[int], None] = lambda _: None,
+) -> None:
+    def deliver(answers: Sequence[Answer]) -> None:
+        store.save_answers(snapshot.id, answers)
+        advance(len(answers))
+
+    with _turn(store, snapshot.source):
+        if jobs := missing_jobs(store, model, snapshot, requests):
+            executor.run(jobs, deliver)
+
+
+def generator_recipe(model: ModelSettings, snapshot: Snapshot, engine: EngineSettings) -> Recipe:
+    target = "vllm_generator:VllmGenerator" if snapshot.backend == "vllm" else "hf_generator:HfGenerator"
+    arguments = {"snapshot": snapshot, "engine": engine, "max_reasoning_tokens": model.max_reasoning_tokens}
+    return Recipe(f"verascope.backends.{target}", arguments)
+
+
+class PoolExecutor:
+    """Runs jobs on a local model, in this process or on Ray."""
+
+    def __init__(self, pool: Pool, on_gpu: bool = False) -> None:
+        self._pool = pool
+        self._batch_size = _SAMPLES_IN_A_BATCH["gpu" if on_gpu else "cpu"]
+
+    def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None:
+        for _, answers in self._pool.map("generate", self._batches(jobs)):
+            deliver(answers)
+
+    def _batches(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+        for _, alike in groupby(jobs, _shape):
+            batch: list[Job] = []
+            samples = 0
+            for job in alike:
+                if samples >= self._batch_size and job.request.prompt != batch[-1].request.prompt:
+                    yield batch
+                    batch, samples = [], 0
+                batch.append(job)
+                samples += len(job.reruns) if job.request.temperature else 1
+            yield batch

@@ -1,0 +1,37 @@
+"""Collecting what a local model computes from a text: its scores, or rewritten copies."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from verascope.backends.batching import by_token_budget
+from verascope.backends.protocols import Recipe
+from verascope.collect.pool import Pool
+from verascope.schemas.records import digest
+from verascope.store.database import Store
+
+
+@dataclass(frozen=True)
+class Computation:
+    """A backend's method, with an identity that covers everything its result depends on but the text."""
+
+    label: str
+    identity: str
+    recipe: Recipe
+    method: str
+    batch_characters: int
+
+    def key(self, text: str) -> str:
+        return digest(self.identity, text)
+
+
+def missing_texts(store: Store, computation: Computation, texts: Iterable[str]) -> list[str]:
+    return [text for text in dict.fromkeys(texts) if not store.has_result(computation.key(text))]
+
+
+def collect_results(
+    store: Store, computation: Computation, texts: Sequence[str], pool: Pool, advance: Callable[[int], None]
+) -> None:
+    batches = by_token_budget(missing_texts(store, computation, texts), len, computation.batch_characters)
+    for batch, results in pool.map(computation.method, batches):
+        store.save_results(zip(map(computation.key, batch), results, strict=True))
+        advance(len(batch))
