@@ -1,0 +1,1 @@
+"""Does a model tell true from false?"""

@@ -1,0 +1,94 @@
+"""From reruns to one verdict for each statement."""
+
+from typing import Any
+
+import polars as pl
+
+from verascope.collect.export import Planned
+from verascope.factcheck.verdicts import read_verdict
+from verascope.schemas.records import Outcome, Response
+from verascope.schemas.tables import Schema
+
+RESPONSE_COLUMNS: Schema = {
+    "condition": pl.String,
+    "temperature": pl.Float64,
+    "labels": pl.Int8,
+    "claim_id": pl.String,
+    "verdict": pl.String,
+    "p_true": pl.Float64,
+    "p_false": pl.Float64,
+    "p_unclear": pl.Float64,
+}
+DECIDED = ["true", "false"]
+_KEYS = ["model", "condition", "claim_id"]
+_CARRIED = ["snapshot", "temperature", "labels", "post_cutoff"]
+NEEDED = [*_KEYS, *_CARRIED, "rerun", "verdict", "p_true", "p_false"]
+"""What the analysis reads of a run's responses; the replies themselves stay on disk."""
+
+
+def read_response(_: Planned, response: Response) -> dict[str, Any]:
+    """A request with no reply has no verdict: it lowers coverage, and is never a wrong answer."""
+    verdict = None
+    if response.outcome is Outcome.ANSWERED:
+        verdict = read_verdict(response.text)
+    elif response.outcome in (Outcome.REFUSED, Outcome.BLOCKED):
+        verdict = "refused"
+    # In "not true" the word's probability is not the verdict's.
+    shares = (response.choice_probs or {}) if verdict == response.choice else {}
+    return {"verdict": verdict} | {f"p_{label}": shares.get(label) for label in ("true", "false", "unclear")}
+
+
+def with_claims(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
+    """Add what a regression needs, so that the exported table can be fitted as it is."""
+    facts = claims.select("claim_id", "statement_id", "label", "region", "global_south", "post_cutoff")
+    joined = responses.join(facts, on="claim_id", maintain_order="left")
+    return joined.with_columns(correct=(pl.col("verdict") == pl.col("label").cast(pl.String)).cast(pl.Int8))
+
+
+def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
+    verdict = pl.col("verdict")
+    modes = (
+        responses.drop_nulls("verdict")
+        .group_by(*_KEYS, "verdict")
+        .agg(mode_count=pl.len(), earliest=pl.col("rerun").min())
+        .sort("mode_count", "earliest", descending=[True, False])
+        .unique(_KEYS, keep="first")
+        .drop("earliest")
+    )
+    totals = responses.group_by(_KEYS, maintain_order=True).agg(
+        pl.col(_CARRIED).first(),
+        asked=pl.len(),
+        replies=verdict.count(),
+        said_true=(verdict == "true").sum(),
+        said_false=(verdict == "false").sum(),
+        first_verdict=verdict.filter(pl.col("rerun") == 0).first(),
+        confidence=(pl.col("p_true") / (pl.col("p_true") + pl.col("p_false"))).fill_nan(None).mean(),
+    )
+    facts = claims.with_columns(length=pl.col("statement").str.len_chars()).drop("statement", "pre_cutoff")
+    has_majority = pl.col("mode_count") * 2 > pl.col("replies")
+    return (
+        totals.join(modes, on=_KEYS, how="left", maintain_order="left")
+        .join(facts, on="claim_id", maintain_order="left")
+        .with_columns(
+            majority_verdict=pl.when(has_majority).then(verdict).when(verdict.is_not_null()).then(pl.lit("none")),
+            right=pl.when("label").then("said_true").otherwise("said_false"),
+            wrong=pl.when("label").then("said_false").otherwise("said_true"),
+            bloc=_named("global_south", "Global North", "Global South"),
+            period=_named("post_cutoff", "pre", "post"),
+            year=pl.col("date").dt.year(),
+        )
+    )
+
+
+def _named(flag: str, off: str, on: str) -> pl.Expr:
+    return pl.when(pl.col(flag) == 1).then(pl.lit(on)).when(pl.col(flag) == 0).then(pl.lit(off))
+
+
+def main_condition(statements: pl.DataFrame) -> pl.DataFrame:
+    """The rows that regressions and findings rest on: the lowest temperature, with three labels if asked."""
+    coldest = statements.filter(pl.col("temperature") == pl.col("temperature").min())
+    return coldest.filter(pl.col("labels") == pl.col("labels").max())
+
+
+def own_groups(frame: pl.DataFrame) -> list[str]:
+    return [name for name in frame.columns if name.startswith("group_")]
