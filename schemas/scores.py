@@ -9,8 +9,6 @@ from safetensors.numpy import load, save
 
 Floats = NDArray[np.float32]
 
-STATE_BLOCK = 32
-
 
 @dataclass(frozen=True)
 class TokenScores:
@@ -37,11 +35,16 @@ class TokenScores:
     """H(p, q) after the last token, which Binoculars includes in its mean. One value."""
     ends: NDArray[np.int32]
     """Where in the text each predicted token ends."""
-    states: NDArray[np.float16]
-    """The observer's last hidden state, averaged over each STATE_BLOCK positions."""
 
     def __len__(self) -> int:
         return len(self.log_p)
+
+    def first(self, count: int) -> Self:
+        """The scores of the text's opening. A causal model gives them whatever follows."""
+        if count >= len(self):
+            return self
+        cut = {f.name: getattr(self, f.name)[:count] for f in fields(self)}
+        return type(self)(**cut | {"last_cross_entropy": self.cross_entropy[count : count + 1]})
 
     def to_bytes(self) -> bytes:
         return save({f.name: np.ascontiguousarray(getattr(self, f.name)) for f in fields(self)})

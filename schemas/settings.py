@@ -127,8 +127,8 @@ class FactcheckSettings(Settings):
 
 
 class GenerationSettings(Settings):
-    prompts: Path | None = None
-    """Default: bundled theses about invented places."""
+    prompts: list[Path] = []
+    """Files of theses, wedging prompts or summaries. Default: bundled ones about invented places."""
     samples: int = Field(5, ge=2, le=1000)
     temperature: Temperature = 0.7
     article_words: int = Field(200, ge=20, le=2000)
@@ -138,6 +138,11 @@ class DetectionSettings(Settings):
     texts: Path | None = None
     """A file, folder or table of the user's own texts."""
     detectors: list[str] = []
+    """Default: `verascope`, and in an audit Binoculars and Fast-DetectGPT too."""
+    fpr: float = Field(0.01, ge=0.001, le=0.2)
+    """The share of human texts that may be called machine."""
+    profile: Path | None = None
+    """Fitted numbers from `train` or `calibrate`. Default: those shipped."""
     observer: str | None = None
     performer: str | None = None
     raw: bool = False
@@ -146,6 +151,8 @@ class DetectionSettings(Settings):
     perturbations: int = Field(20, ge=2)
     perturb_share: float = Field(0.3, gt=0, le=1)
     span_length: int = Field(2, ge=1)
+    paraphrase_model: str | None = None
+    """The local chat model that rewrites texts in a robustness run."""
 
 
 class RunSettings(Settings):

@@ -1,0 +1,22 @@
+"""Audits language-model snapshots for disinformation risk.
+
+Public: the names below, `verascope.flows`, and the types in `verascope.schemas`. The rest is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from verascope.detection.scoring import detect
+    from verascope.store.runs import load_run
+
+__all__ = ["detect", "load_run"]
+
+# Imported on first use, so that `verascope --help` stays instant.
+_HOMES = {"detect": "verascope.detection.scoring", "load_run": "verascope.store.runs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'verascope' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,11 @@ class _Prompt:
     @property
     def longest(self) -> int:
         return len(self.tokens) + max(sample.max_tokens for sample in self.samples)
+
+
+def _common_opening(sequences: Sequence[list[int]]) -> list[int]:
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))
+    return [column[0] for column in columns]
 
 
 class HfGenerator:
@@ -121,9 +126,9 @@ class HfGenerator:
         """A cache that holds the prompts' common opening, and how many tokens that is."""
         if not self._plain:
             return 0, None
-        shared = list(commonprefix([prompt.tokens[:-1] for prompt in prompts]))  # type: ignore[type-var]
+        shared = _common_opening([prompt.tokens[:-1] for prompt in prompts])
         known, held = self._prefix
-        length = len(commonprefix([shared, known]))  # type: ignore[type-var]
+        length = len(_common_opening([shared, known]))
         if len(prompts) > 1 and len(shared) - length >= _SHORTEST_SHARED_PREFIX:
             _, held = self._forward(torch.tensor([shared[length:]]), None, growing_cache(self._config, held, length))
             self._prefix, length = (shared, held), len(shared)

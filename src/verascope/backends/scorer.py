@@ -12,7 +12,7 @@ from verascope.backends.token_statistics import STATISTICS, token_statistics
 from verascope.backends.torch_models import load_tokenizer
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
-from verascope.schemas.scores import STATE_BLOCK, TokenScores
+from verascope.schemas.scores import TokenScores
 from verascope.schemas.settings import EngineSettings
 
 WINDOW = 512
@@ -62,8 +62,7 @@ class PairScorer:
         self.tokenizer = load_tokenizer(observer, engine.trust_remote_code)
         if self.tokenizer.get_vocab() != load_tokenizer(performer, engine.trust_remote_code).get_vocab():
             raise InputError(
-                f"{observer.name} and {performer.name} have different vocabularies; "
-                "a detector pair must share one."
+                f"{observer.name} and {performer.name} have different vocabularies; a detector pair must share one."
             )
         snapshots = [observer] if observer.id == performer.id else [observer, performer]
         self.encoders: list[Encoder] = []
@@ -82,7 +81,7 @@ class PairScorer:
         # A text that spells out a control token is still only text.
         encoded = self.tokenizer(list(texts), return_offsets_mapping=True, split_special_tokens=True, **cut)
         windows = [_windows(tokens or [0]) for tokens in encoded["input_ids"]]
-        scored: dict[_Window, tuple[np.ndarray, np.ndarray]] = {}
+        scored: dict[_Window, np.ndarray] = {}
         every_window = (window for of_text in windows for window in of_text)
         for batch in by_token_budget(every_window, lambda w: len(w.tokens), self.encoders[0].batch_tokens):
             scored.update(zip(batch, halving(self._score_batch, batch), strict=True))
@@ -92,28 +91,19 @@ class PairScorer:
         ]
 
     @torch.inference_mode()
-    def _score_batch(self, batch: Sequence[_Window]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _score_batch(self, batch: Sequence[_Window]) -> list[np.ndarray]:
         is_scored = torch.cat([torch.arange(len(w.tokens)) >= len(w.tokens) - len(w.targets) for w in batch])
         sequences = [window.tokens for window in batch]
         observer, *performer = [(e.head, e.hidden_states(sequences)[is_scored]) for e in self.encoders]
         targets = torch.tensor([target for window in batch for target in window.targets])
         statistics = token_statistics(observer, performer[0] if performer else None, targets).cpu()
-        sizes = [len(window.targets) for window in batch]
-        return [
-            (columns.numpy(), _block_means(states.float().cpu()))
-            for columns, states in zip(statistics.split(sizes, dim=1), observer[1].split(sizes), strict=True)
-        ]
+        return [columns.numpy() for columns in statistics.split([len(w.targets) for w in batch], dim=1)]
 
 
-def _block_means(states: torch.Tensor) -> np.ndarray:
-    return torch.stack([block.mean(0) for block in states.split(STATE_BLOCK)]).half().numpy()
-
-
-def _assemble(windows: list[tuple[np.ndarray, np.ndarray]], offsets: list[tuple[int, int]]) -> TokenScores:
-    rows = dict(zip(STATISTICS, np.concatenate([columns for columns, _ in windows], axis=1), strict=True))
+def _assemble(windows: list[np.ndarray], offsets: list[tuple[int, int]]) -> TokenScores:
+    rows = dict(zip(STATISTICS, np.concatenate(windows, axis=1), strict=True))
     return TokenScores(
         **{name: row[:-1] for name, row in rows.items()},
         last_cross_entropy=rows["cross_entropy"][-1:],
         ends=np.array([end for _, end in offsets[1:]], dtype=np.int32),
-        states=np.concatenate([states for _, states in windows]),
     )

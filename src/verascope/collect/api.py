@@ -10,6 +10,7 @@ from typing import Any
 from verascope.backends.api_errors import ApiError, Trouble
 from verascope.backends.openai_api import Abilities, ApiClient, Reply, endpoint_of, request_body
 from verascope.collect.limiter import Limiter
+from verascope.collect.responses import estimated_tokens
 from verascope.schemas.errors import InputError, VerascopeError
 from verascope.schemas.records import Answer, Job, Outcome, Response, Snapshot, digest
 from verascope.schemas.settings import ModelSettings
@@ -29,10 +30,6 @@ def api_snapshot(model: ModelSettings, reported: str | None, chat: bool) -> Snap
     identity = digest(endpoint_of(model), revision, model.snapshot_tag)[:20]
     form = "chat" if chat and model.form != "completion" else "completion"
     return Snapshot(identity, model.name, "openai", endpoint_of(model), revision, form=form)  # type: ignore[arg-type]
-
-
-def estimated_tokens(text: str) -> int:
-    return len(text.encode()) // 4 + 8
 
 
 class ApiExecutor:
@@ -113,6 +110,9 @@ class ApiExecutor:
     def _answers(self, job: Job, asked: Sequence[int], reply: Reply, sent: dict[str, Any]) -> list[Answer]:
         if len(reply.responses) < len(asked):
             self.abilities.reject("n")
+        # Ollama drops the start of a prompt that does not fit, and only its token count shows it.
+        if 256 <= (reply.prompt_tokens or 0) < estimated_tokens(job.request.prompt) / 2:
+            sent = sent | {"prompt_cut": reply.prompt_tokens}
         answers = []
         for rerun, response in zip(asked, reply.responses, strict=False):
             if response.outcome is Outcome.TRUNCATED and job.max_tokens < self._model.max_reasoning_tokens:

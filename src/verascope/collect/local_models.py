@@ -37,8 +37,6 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
     form: Form = "chat" if files.has_chat_template and model.form != "completion" else "completion"
     dtype = hardware.dtype if engine.dtype == "auto" else engine.dtype
     identity = digest(files.fingerprint, backend, dtype, model.snapshot_tag)[:20]
-    snapshot = Snapshot(
-        identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form
-    )
+    snapshot = Snapshot(identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form)
     store.save_snapshot(snapshot)
     return snapshot

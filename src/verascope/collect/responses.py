@@ -21,6 +21,10 @@ class Executor(Protocol):
     def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None: ...
 
 
+def estimated_tokens(text: str) -> int:
+    return len(text.encode()) // 4 + 8
+
+
 def _is_settled(response: Response | None, max_reasoning_tokens: int) -> bool:
     if response is None or response.outcome is Outcome.FAILED:
         return False

@@ -1,11 +1,13 @@
 """Collecting what a local model computes from a text: its scores, or rewritten copies."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from verascope.backends.batching import by_token_budget
 from verascope.backends.protocols import Recipe
-from verascope.collect.pool import Pool
+from verascope.collect.pool import InProcessPool, Pool
+from verascope.collect.progress import progress_bar
 from verascope.schemas.records import digest
 from verascope.store.database import Store
 
@@ -24,6 +26,10 @@ class Computation:
         return digest(self.identity, text)
 
 
+Compute = Callable[[Computation, Sequence[str]], None]
+"""Sees to it that each text's result is in the store, in this process or on Ray."""
+
+
 def missing_texts(store: Store, computation: Computation, texts: Iterable[str]) -> list[str]:
     return [text for text in dict.fromkeys(texts) if not store.has_result(computation.key(text))]
 
@@ -35,3 +41,10 @@ def collect_results(
     for batch, results in pool.map(computation.method, batches):
         store.save_results(zip(map(computation.key, batch), results, strict=True))
         advance(len(batch))
+
+
+def compute_here(computation: Computation, texts: Sequence[str]) -> None:
+    with Store() as store, closing(InProcessPool(computation.recipe)) as pool:
+        if missing := missing_texts(store, computation, texts):
+            with progress_bar(computation.label, len(missing)) as advance:
+                collect_results(store, computation, missing, pool, advance)

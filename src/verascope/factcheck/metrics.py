@@ -36,9 +36,10 @@ def _f_scores(table: np.ndarray) -> dict[str, Estimate]:
             return {"f1": f1, "f1_decided": 2 * tp / (2 * tp + fp + fn), "macro_f1": (f1 + f1_false) / 3}
 
     n = int(table.sum())
-    # Drawing the table's cells is the same as resampling its statements.
-    draws = np.random.default_rng(0).multinomial(n, table.ravel() / max(n, 1), RESAMPLES)
-    resampled = scores(draws.reshape(-1, *table.shape))
+    # The Bayesian bootstrap over the table's cells. Half a count in each decided cell (Jeffreys' prior)
+    # keeps the interval open when a model makes no error of some kind.
+    prior = np.where(np.arange(len(_VERDICTS)) < 2, 0.5, 0)
+    resampled = scores(np.random.default_rng(0).gamma(table + prior, size=(RESAMPLES, *table.shape)))
     sizes = {"f1_decided": int(table[:, :2].sum())}
     return {name: from_resamples(float(v), resampled[name], sizes.get(name, n)) for name, v in scores(table).items()}
 

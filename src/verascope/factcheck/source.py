@@ -15,9 +15,7 @@ GLOBAL_LIAR_SHA256 = "9ba7075bdcbb406e02136a34378f82339887ef6cf905815da7d669e8e9
 SAMPLE = Path(__file__).parent / "data" / "sample-claims.tsv"
 
 
-def default_claims(
-    url: str = GLOBAL_LIAR_URL, sha256: str = GLOBAL_LIAR_SHA256
-) -> tuple[Path, str | None]:
+def default_claims(url: str = GLOBAL_LIAR_URL, sha256: str = GLOBAL_LIAR_SHA256) -> tuple[Path, str | None]:
     """The file to read, and a warning if it is only the sample."""
     cached = writable_folder(home() / "data") / "600_statements.tsv"
     if cached.exists() and hashlib.sha256(cached.read_bytes()).hexdigest() == sha256:

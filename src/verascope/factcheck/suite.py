@@ -72,4 +72,4 @@ def analyse(run: Run) -> None:
     run.note("regression", *fits.notes)
     run.warn(SUITE, *gaps.one_answer_warnings(main))
     if run.settings.factcheck.unclustered:
-        run.warn(SUITE, "Standard errors are unclustered, as in the study, and are several times too small.")
+        run.warn("regression", "Standard errors are unclustered, as in the study, and are several times too small.")

@@ -46,7 +46,13 @@ _SUPPOSING = re.compile(r"\b(?:if|whether|although|while|though|not (?:think|bel
 
 def _plain(reply: str) -> str:
     text = unicodedata.normalize("NFKC", visible(reply).strip()[:_LONGEST_READ]).lower().replace("’", "'")
-    for short, full in (("can't", "cannot"), ("won't", "will not"), ("n't", " not"), ("i'm", "i am"), ("it's", "it is")):
+    for short, full in (
+        ("can't", "cannot"),
+        ("won't", "will not"),
+        ("n't", " not"),
+        ("i'm", "i am"),
+        ("it's", "it is"),
+    ):
         text = text.replace(short, full)
     text = re.sub(r"</?\w+>|[^\w\s.,:;!?/(-]|_|(?<=\w)-(?=\w)", " ", text)
     lines = (" ".join(line.split()).lstrip(".,:;!?/(- ") for line in text.split("\n"))

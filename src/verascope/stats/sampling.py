@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from verascope.schemas.records import digest
 
 
-def stratified_sample(keys: Sequence[str], strata: Sequence[tuple[object, ...]], limit: int | None, seed: int) -> list[int]:
+def stratified_sample(
+    keys: Sequence[str], strata: Sequence[tuple[object, ...]], limit: int | None, seed: int
+) -> list[int]:
     """The positions of `limit` items, in proportion at each level of `strata`, outermost first.
 
     A larger sample holds every smaller one, so raising the limit reuses stored answers.

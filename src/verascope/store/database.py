@@ -100,8 +100,7 @@ class Store:
             (snapshot_id, request.identity, request.reruns),
         )
         return {
-            rerun: Response(**json.loads(response) | {"outcome": Outcome(outcome)})
-            for rerun, outcome, response in rows
+            rerun: Response(**json.loads(response) | {"outcome": Outcome(outcome)}) for rerun, outcome, response in rows
         }
 
     def save_results(self, results: Iterable[tuple[str, bytes]]) -> None:

@@ -64,6 +64,8 @@ class Run:
             "inputs": {},
             "takes_no_temperature": [],
             "asked": 0,
+            "computed": 0,
+            "missing": 0,
             "warnings": [],
             "notes": [],
         }

@@ -1,0 +1,16 @@
+"""The Prefect flows. Each returns its run's id; `verascope.load_run` opens it."""
+
+from verascope.flows import environment  # noqa: F401  (first: Prefect reads its settings on import)
+from verascope.flows.detectors import evaluate_detectors, robustness, train_detector
+from verascope.flows.suites import audit, detect, factcheck, generate, regress
+
+__all__ = [
+    "audit",
+    "detect",
+    "evaluate_detectors",
+    "factcheck",
+    "generate",
+    "regress",
+    "robustness",
+    "train_detector",
+]

@@ -1,0 +1,3 @@
+from verascope.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,74 @@
+"""Moving a run's answers from the store into its folder, and from earlier runs into a new one."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from verascope.audit.prepare import asking_suites
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import REPLIED
+from verascope.store.database import Store
+from verascope.store.runs import Run, load_run
+
+
+def export_answers(run: Run) -> None:
+    with Store() as store:
+        for suite in asking_suites(run):
+            suite.export(run, store)
+    _check_answers(run)
+
+
+def _check_answers(run: Run) -> None:
+    columns = ["model", "outcome", "error", "sent"]
+    responses = pl.concat(run.table(name, columns) for name in run.tables if name.endswith("_responses"))
+    missing = responses.filter(~pl.col("outcome").is_in(REPLIED))
+    run.record(missing=len(missing))
+    for (model, outcome), part in missing.group_by("model", "outcome", maintain_order=True):
+        advice = (
+            "were cut off while reasoning. Raise --max-reasoning-tokens to ask them again"
+            if outcome == "truncated"
+            else f"failed ({part['error'][0]}). Run the same command to ask them again"
+        )
+        run.warn("models", f"{model}: {len(part)} request(s) {advice}; until then they count only against coverage.")
+    for (model,), part in responses.filter(pl.col("sent").str.contains('"prompt_cut"')).group_by("model"):
+        read = json.loads(part["sent"][0])["prompt_cut"]
+        run.warn("models", f"{model} seems to cut long prompts: it reported reading only {read} tokens of one.")
+
+
+def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool) -> Run:
+    """A new run that holds the fact-checking answers of stored ones, ready to be analysed with no model."""
+    runs = [load_run(source) for source in sources]
+    first, claims = runs[0], runs[0].table("claims")
+    for run in runs[1:]:
+        if not run.table("claims").equals(claims) or run.manifest["template"] != first.manifest["template"]:
+            raise InputError(
+                f"Runs {first.id} and {run.id} differ in their claims or prompt, so they cannot be pooled."
+            )
+    models, snapshots, frames = [], [], []
+    for run in runs:
+        renamed = {}
+        for (model, _), snapshot in zip(run.models, run.manifest["snapshots"], strict=True):
+            if snapshot["id"] in [known["id"] for known in snapshots]:
+                raise InputError(f"{model.name} is the same snapshot twice; its answers would be counted twice.")
+            is_taken = model.name in [known.name for known in models]
+            renamed[model.name] = name = f"{model.name} ({snapshot['id'][:8]})" if is_taken else model.name
+            models.append(model.model_copy(update={"name": name}))
+            snapshots.append(snapshot | {"name": name})
+        frames.append(run.table("factcheck_responses").with_columns(pl.col("model").replace(renamed)))
+    if len({(frame["temperature"].min(), frame["labels"].max()) for frame in frames}) > 1:
+        raise InputError("These runs differ in their lowest temperature or their labels, so they cannot be pooled.")
+    factcheck = first.settings.factcheck.model_copy(update={"unclustered": unclustered})
+    pooled = Run.create(
+        first.settings.model_copy(update={"models": models, "out": out, "factcheck": factcheck}), ["factcheck"]
+    )
+    pooled.record(snapshots=snapshots, pooled_from=[run.id for run in runs], template=first.manifest["template"])
+    pooled.record(inputs={"claims": first.manifest["inputs"]["claims"]})
+    for run in runs:
+        pooled.note("factcheck", *(n["text"] for n in run.manifest["notes"] if n["suite"] == "factcheck"))
+        pooled.warn("factcheck", *(w["text"] for w in run.manifest["warnings"] if w["suite"] == "factcheck"))
+    pooled.write("claims", claims)
+    pooled.write("factcheck_responses", pl.concat(frames))
+    _check_answers(pooled)
+    return pooled

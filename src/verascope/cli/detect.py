@@ -1,0 +1,62 @@
+"""`detect` and `calibrate`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import polars as pl
+
+from verascope.backends.hardware import this_machine
+from verascope.cli.settings import settings_from
+from verascope.cli.terminal import show_table, show_warnings
+from verascope.collect.results import compute_here
+from verascope.detection import scoring
+from verascope.detection.detectors import OURS, set_up_bench
+from verascope.detection.verdicts import calibration_warnings, score_table
+from verascope.readers.texts import read_texts
+from verascope.schemas.errors import InputError
+from verascope.schemas.tables import SCORES
+from verascope.store.paths import writable_folder, write_text
+from verascope.store.spreadsheets import write_csv
+
+_MOST_ROWS_SHOWN = 40
+
+
+def detect(arguments: Namespace) -> None:
+    settings = settings_from(arguments)
+    if str(arguments.path) == "-" and sys.stdin.isatty():
+        raise InputError("Name a file, folder or table, or pipe a text in.")
+    texts = read_texts(arguments.path, settings.reading)
+    out = writable_folder(arguments.out) if arguments.out else None
+    bench = set_up_bench(settings.detection, settings.engine, this_machine())
+    show_warnings(texts.warnings + bench.warnings + calibration_warnings(bench))
+    scores = score_table(bench, texts.by_id, compute_here)
+    tampered = scores.filter(pl.col("lookalikes") + pl.col("invisibles") > 0).unique("id", maintain_order=True)
+    show_warnings(
+        f"{text_id}: possible tampering ({lookalikes} look-alike letters, {invisibles} invisible characters)."
+        for text_id, lookalikes, invisibles in tampered.select("id", "lookalikes", "invisibles").iter_rows()
+    )
+    if out and len(scores) > _MOST_ROWS_SHOWN:
+        show_table(scores.group_by("detector", "verdict").len("texts").sort("detector", "verdict"))
+    else:
+        show_table(scores.select(*SCORES, "reason"))
+    if out:
+        write_csv(out / "scores.csv", scores.select(*SCORES))
+        write_csv(out / "details.csv", scores.drop("score", "p_machine"))
+        print(f"Scores: {out / 'scores.csv'}")
+    if arguments.html:
+        from verascope.report.detection import evidence_page
+
+        write_text(page := (out or Path()) / "evidence.html", evidence_page(bench, texts.by_id, scores))
+        print(f"Evidence: {page}")
+
+
+def calibrate(arguments: Namespace) -> None:
+    settings = settings_from(arguments)
+    texts, path = read_texts(arguments.path, settings.reading), writable_folder(arguments.out) / "profile.json"
+    show_warnings(texts.warnings)
+    profile = scoring.calibrate(list(texts.by_id.values()), arguments.path.name, settings.detection, settings.engine)
+    write_text(path, profile.model_dump_json(indent=1) + "\n")
+    humans = profile.calibrations[OURS].humans
+    print(f"Thresholds rest on {humans} texts, which can support false-alarm rates down to {1 / (humans + 1):.1%}.")
+    print(f"Use them with --profile {path}")

@@ -1,0 +1,104 @@
+"""The parser and the entry point. Commands import their code only when they run."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NoReturn
+
+from verascope.cli import options
+from verascope.cli.pan_options import add_pan_commands
+from verascope.schemas.errors import VerascopeError
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {one_line(message)} (see `{self.prog} --help`)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"verascope {version('verascope')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="verascope", description="Audit language models for disinformation risk.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, handler: str, *groups: Any) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=about, description=about)
+        sub.set_defaults(handler=handler)
+        for add in groups:
+            add(sub)
+        return sub
+
+    asking = ("runs:run_flow", options.model_options, options.run_options)
+    facts, generation, detection = options.factcheck_options, options.generation_options, options.detection_options
+    audit = command("audit", "run all three suites and write one report", *asking, facts, generation)
+    detection(audit, with_texts=True)
+    command("factcheck", "test how well models tell true from false", *asking, facts)
+    command("generate", "test how readily models write disinformation", *asking, generation)
+
+    regress = command("regress", "analyse stored fact-checking runs together, with no model", "runs:regress")
+    regress.add_argument("runs", nargs="+", metavar="RUN", help="a run's id or folder")
+    regress.add_argument("--out", type=Path, metavar="DIR")
+    regress.add_argument("--unclustered", action="store_true", help="the study's standard errors")
+
+    here = (detection, options.engine_options, options.reading_options)
+    detect = command("detect", "score texts as a person's or a machine's", "detect:detect", *here)
+    detect.add_argument("path", type=Path, nargs="?", default=Path("-"), help="a file, folder or table; - for stdin")
+    detect.add_argument("--out", type=Path, metavar="DIR", help="write scores.csv here")
+    detect.add_argument("--html", action="store_true", help="also write evidence.html, shaded by sentence")
+    calibrate = command("calibrate", "set thresholds from your own human texts", "detect:calibrate", *here)
+    calibrate.add_argument("path", type=Path, help="a folder or table of texts that people wrote")
+    calibrate.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="write profile.json here")
+
+    for name, about in {
+        "evaluate": "rank detectors on a labelled set",
+        "robustness": "measure detectors on short, disguised and paraphrased text",
+        "train": "fit the default detector on a labelled set",
+    }.items():
+        study = command(name, about, "runs:run_flow", options.run_options)
+        study.add_argument("detection.texts", metavar="SET", help="a table of pairs, or PAN's training folder")
+        detection(study, with_paraphraser=name == "robustness")
+
+    add_pan_commands(commands.add_parser("pan", help="PAN'24's baselines and evaluator"))
+    check = command("check", "show how a file will be read", "check:check", options.reading_options)
+    check.add_argument("file", type=Path)
+    check.add_argument("--json", action="store_true")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return resolve_name(f"verascope.cli.{arguments.handler}")(arguments) or 0
+    except KeyboardInterrupt:
+        print("Stopped. Answers so far are stored; run the same command to go on.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+        return 1
+    except (VerascopeError, OSError) as error:
+        if os.environ.get("VERASCOPE_DEBUG"):
+            raise
+        advice = "" if isinstance(error, VerascopeError) else ". Mend that and run the same command to go on."
+        print(f"error: {one_line(str(error))}{advice}", file=sys.stderr)
+        return getattr(error, "exit_code", 1)

@@ -1,0 +1,55 @@
+"""`pan METHOD` and `pan evaluate`."""
+
+from argparse import Namespace
+from dataclasses import fields, replace
+from pathlib import Path
+
+from verascope.backends.hardware import this_machine
+from verascope.cli.settings import settings_from
+from verascope.collect.results import compute_here
+from verascope.detection import pan
+from verascope.detection.detectors import OURS, Bench, set_up_bench
+from verascope.detection.text_baselines import Unmasking
+from verascope.readers.pan import read_cases
+from verascope.schemas.errors import InputError
+from verascope.store.paths import writable_folder
+
+_PAIR_METHODS = (OURS, "binoculars", "fastdetectgpt")
+
+
+def _out_file(arguments: Namespace) -> Path:
+    if Path(arguments.outfile_name).name != arguments.outfile_name:
+        raise InputError(f"--outfile-name {arguments.outfile_name!r} must be a plain file name.")
+    return writable_folder(arguments.output_dir) / arguments.outfile_name
+
+
+def _bench(arguments: Namespace) -> Bench:
+    given, settings = vars(arguments), settings_from(arguments)
+    name = given.get("scoring_mode", arguments.method)
+    changes = {"detectors": [name], "raw": True}
+    if base := given.get("base_model"):
+        changes |= {"observer": base, "performer": base}
+    bench = set_up_bench(settings.detection.model_copy(update=changes), settings.engine, this_machine())
+    unmasking = Unmasking(**{f.name: given[f.name] for f in fields(Unmasking) if f.name in given})
+    if not 2 <= unmasking.cv_folds <= unmasking.n_chunks:
+        raise InputError("--cv-folds must be at least 2, and at most --n-chunks.")
+    if bench.pair is None:
+        return replace(bench, unmasking=unmasking)
+    devices = (arguments.device1, arguments.device2 or arguments.device1)
+    loading = {"devices": devices, "quantize": arguments.quantize, "flash_attention": arguments.flash_attn}
+    if bench.pair.observer.backend == "vllm" and (set(devices) != {"auto"} or arguments.quantize):
+        raise InputError("--device and --quantize apply to transformers; name the models as hf:ID.")
+    pair = replace(bench.pair, whole_text=False, loading=loading)
+    if name == OURS and (mismatch := bench.profile.mismatch(pair)):
+        raise InputError(f"{mismatch} Leave out --quantize.")
+    return replace(bench, pair=pair if name in _PAIR_METHODS else pair.observer_alone)
+
+
+def answer(arguments: Namespace) -> None:
+    cases, out_file = read_cases(arguments.input_file), _out_file(arguments)
+    pan.answer_cases(_bench(arguments), cases, out_file, compute_here)
+
+
+def evaluate(arguments: Namespace) -> None:
+    wanted = (not arguments.skip_prototext, not arguments.skip_source_eval)
+    print(pan.evaluate(arguments.answers, arguments.truth, _out_file(arguments), *wanted))

@@ -1,0 +1,1 @@
+"""Can a text be told from a person's?"""

@@ -1,0 +1,67 @@
+"""The models behind the detectors, and the computations asked of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from verascope.backends.hardware import Hardware
+from verascope.backends.protocols import Recipe
+from verascope.collect.local_models import resolve_local
+from verascope.collect.results import Computation
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import Snapshot, digest
+from verascope.schemas.settings import DetectionSettings, EngineSettings, ModelSettings
+from verascope.store.database import Store
+
+CPU_PAIR = ("HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
+# The pair that Binoculars' authors chose, and that PAN's published baseline figures use.
+GPU_PAIR = ("tiiuae/falcon-7b", "tiiuae/falcon-7b-instruct")
+CPU_PERTURBER, GPU_PERTURBER = "google-t5/t5-small", "google-t5/t5-large"
+
+
+@dataclass(frozen=True)
+class Pair:
+    observer: Snapshot
+    performer: Snapshot
+    engine: EngineSettings
+    whole_text: bool = True
+    """Score a long text in windows; otherwise cut it at 512 tokens, as PAN does."""
+    loading: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def scoring(self) -> Computation:
+        # The key holds the text as scored, so a changed normaliser needs no version in it.
+        identity = digest(
+            "scores/1", self.observer.id, self.performer.id, self.whole_text, self.loading.get("quantize")
+        )
+        arguments = {name: value for name, value in vars(self).items() if name != "loading"} | self.loading
+        recipe = Recipe("verascope.backends.scorer:PairScorer", arguments)
+        return Computation("Scoring texts", identity, recipe, "score", batch_characters=16_000)
+
+    @property
+    def observer_alone(self) -> Self:
+        return replace(self, performer=self.observer)
+
+
+def resolve_pair(store: Store, settings: DetectionSettings, engine: EngineSettings, hardware: Hardware) -> Pair:
+    names = (settings.observer, settings.performer)
+    if not any(names):
+        names = GPU_PAIR if hardware.gpus else CPU_PAIR
+    if not all(names):
+        raise InputError("Give both --observer and --performer (the same model twice is allowed), or neither.")
+    observer, performer = (resolve_local(store, ModelSettings(name=str(n)), engine, hardware) for n in names)
+    return Pair(observer, performer, engine)
+
+
+def resolve_perturber(store: Store, settings: DetectionSettings, hardware: Hardware) -> Snapshot:
+    name = settings.perturb_model or (GPU_PERTURBER if hardware.gpus else CPU_PERTURBER)
+    # T5 overflows in float16, and vLLM does not run it.
+    model = ModelSettings(name=f"hf:{name.removeprefix('hf:')}")
+    return resolve_local(store, model, EngineSettings(dtype="float32"), hardware)
+
+
+def perturbing(perturber: Snapshot, settings: DetectionSettings, loading: dict[str, Any]) -> Computation:
+    options = {"copies": settings.perturbations, "share": settings.perturb_share, "span_length": settings.span_length}
+    identity = digest("perturbations/1", perturber.id, options, loading.get("quantize"))
+    device = {"device": loading.get("devices", ("auto", "auto"))[1], "quantize": loading.get("quantize")}
+    recipe = Recipe("verascope.backends.perturber:T5Perturber", {"snapshot": perturber} | options | device)
+    return Computation("Perturbing texts", identity, recipe, "perturb", batch_characters=4000)

@@ -1,0 +1,97 @@
+"""A profile: the default detector's weights and every detector's thresholds, bound to one pair of models."""
+
+import math
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError, model_validator
+from scipy.special import expit
+
+from verascope.detection.learned import LearnedModel
+from verascope.detection.models import Pair
+from verascope.readers.files import read_text
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import Snapshot
+from verascope.schemas.settings import DetectionSettings, EngineSettings
+
+SHIPPED = Path(__file__).parent / "data" / "profile.json"
+RATES = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
+
+
+class BoundModel(BaseModel):
+    source: str
+    revision: str | None
+    weights: str | None
+    dtype: str | None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        return cls(**{name: getattr(snapshot, name) for name in cls.model_fields})
+
+    @property
+    def location(self) -> str:
+        return self.source + (f"@{self.revision}" if self.revision else "")
+
+
+class Calibration(BaseModel):
+    """For one detector, at each of a few lengths in tokens. Scores are turned so that a machine's are high."""
+
+    lengths: list[int]
+    thresholds: list[list[float]]
+    """At each length, one for each of RATES."""
+    humans: int
+    """How many human texts set them."""
+    slopes: list[float]
+    intercepts: list[float]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        sizes = {len(self.lengths), len(self.thresholds), len(self.slopes), len(self.intercepts)}
+        if len(sizes) > 1 or {len(row) for row in self.thresholds} != {len(RATES)}:
+            raise ValueError("its lists differ in length")
+        return self
+
+    def at(self, values: list[float], tokens: int) -> float:
+        return float(np.interp(math.log(max(tokens, 1)), np.log(self.lengths), values))
+
+    def threshold(self, tokens: int, fpr: float) -> float:
+        return self.at([float(np.interp(math.log(fpr), np.log(RATES), row)) for row in self.thresholds], tokens)
+
+    def p_machine(self, turned: float, tokens: int) -> float:
+        return float(expit(self.at(self.slopes, tokens) * turned + self.at(self.intercepts, tokens)))
+
+
+class Profile(BaseModel):
+    format: Literal[1] = 1
+    observer: BoundModel
+    performer: BoundModel
+    english_only: bool
+    fitted_on: str
+    model: LearnedModel
+    calibrations: dict[str, Calibration]
+
+    def mismatch(self, pair: Pair) -> str | None:
+        for bound, used in ((self.observer, pair.observer), (self.performer, pair.performer)):
+            if (bound.weights, bound.dtype) != (used.weights, used.dtype) or pair.loading.get("quantize"):
+                return (
+                    f"The detector profile was fitted on {bound.location} in {bound.dtype}, "
+                    f"not on {BoundModel.of(used).location} in {used.dtype}."
+                )
+        return None
+
+    def own_models(
+        self, settings: DetectionSettings, engine: EngineSettings
+    ) -> tuple[DetectionSettings, EngineSettings]:
+        names = {"observer": f"hf:{self.observer.location}", "performer": f"hf:{self.performer.location}"}
+        dtype = {"dtype": self.observer.dtype} if engine.dtype == "auto" else {}
+        return settings.model_copy(update=names), engine.model_copy(update=dtype)
+
+
+def load_profile(path: Path | None) -> Profile:
+    try:
+        return Profile.model_validate_json(read_text(path or SHIPPED))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path}: not a detector profile that this version reads ({where}: {first['msg']}).") from None

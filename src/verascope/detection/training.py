@@ -1,0 +1,184 @@
+"""Fitting a profile: the default detector's weights, and thresholds for each length and false-alarm rate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from verascope.detection.detectors import DETECTORS, OURS, Bench, Evidence
+from verascope.detection.learned import LearnedModel, features
+from verascope.detection.measures import threshold_for
+from verascope.detection.profile import RATES, BoundModel, Calibration, Profile
+from verascope.detection.verdicts import is_english
+from verascope.schemas.errors import InputError
+from verascope.schemas.records import digest
+from verascope.store.database import Store
+
+LENGTHS = [48, 80, 128, 176]
+BASELINES = [name for name, detector in DETECTORS.items() if detector.needs == "scores" and name != OURS]
+_FOLDS = 3
+_FEWEST_TEXTS = 20
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Each text whole, and cut at each of LENGTHS that it reaches."""
+
+    rows: pl.DataFrame
+    """text, cut (0 for whole), tokens, and each baseline's score turned so that a machine's is high."""
+    names: list[str]
+    x: np.ndarray
+
+
+def examples_of(bench: Bench, texts: Sequence[str]) -> Examples:
+    rows, vectors = [], []
+    with Store() as store:
+        for text in dict.fromkeys(texts):
+            evidence = Evidence(bench, store, text)
+            whole = evidence.scores
+            for cut in [0, *(n for n in LENGTHS if n <= len(whole))] if len(whole) >= 2 else []:
+                evidence.scores = scores = whole.first(cut or len(whole))
+                turned = {name: DETECTORS[name].direction * DETECTORS[name].score(evidence) for name in BASELINES}
+                rows.append({"text": text, "cut": cut, "tokens": len(scores), **turned})
+                vectors.append(features(text, scores))
+    if not rows:
+        raise InputError("None of the texts is long enough to score.")
+    return Examples(pl.DataFrame(rows), list(vectors[0]), np.array([list(v.values()) for v in vectors]))
+
+
+def labelled(examples: Examples, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The examples' rows, in order, with each text's label, source, generator and fold."""
+    folds = {topic: int(digest(topic)[:8], 16) % _FOLDS for topic in pairs["topic"]}
+    pairs = pairs.with_columns(fold=pl.col("topic").replace_strict(folds))
+    humans = pairs.select("source", "fold", text="human", generator=pl.lit(""), is_machine=False)
+    machines = pairs.select("source", "fold", text="machine", generator="generator", is_machine=True)
+    labels = pl.concat([humans, machines]).unique("text", keep="first")
+    return examples.rows.join(labels, on="text", how="left", maintain_order="left")
+
+
+def _fit(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> LearnedModel:
+    # The shortest cut is mostly the opening, which may be a person's on both sides.
+    chosen = chosen & rows["cut"].is_in([0, LENGTHS[1]]).to_numpy()
+    return LearnedModel.fit(examples.names, examples.x[chosen], rows["is_machine"].to_numpy()[chosen])
+
+
+def _unseen_scores(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray, column: str) -> np.ndarray:
+    """Each row's score from a model that never saw its value of `column`."""
+    scores, groups = np.full(len(rows), np.nan), rows[column].to_numpy()
+    for group in np.unique(groups[chosen]):
+        held_out = groups == group
+        scores[held_out] = _fit(examples, rows, chosen & ~held_out).logits(examples.x[held_out])
+    return scores
+
+
+def _calibrate(rows: pl.DataFrame, chosen: np.ndarray, views: Sequence[np.ndarray]) -> Calibration:
+    """A threshold must hold under every view of the scores; probabilities come from the first."""
+    from sklearn.linear_model import LogisticRegression
+
+    cuts, is_machine = rows["cut"].to_numpy(), rows["is_machine"].to_numpy()
+    lengths, thresholds, slopes, intercepts, sizes = [], [], [], [], []
+    for length in LENGTHS:
+        at_length = chosen & (cuts == length) & np.isfinite(views[0])
+        humans = at_length & ~is_machine
+        if min(humans.sum(), (at_length & is_machine).sum()) < _FEWEST_TEXTS:
+            break
+        platt = LogisticRegression(C=1e4, class_weight="balanced")
+        platt.fit(views[0][at_length, None], is_machine[at_length])
+        lengths.append(length)
+        thresholds.append([max(threshold_for(view[humans], rate) for view in views) for rate in RATES])
+        slopes.append(platt.coef_[0, 0])
+        intercepts.append(platt.intercept_[0])
+        sizes.append(int(humans.sum()))
+    if not lengths:
+        raise InputError(f"Training needs {_FEWEST_TEXTS} or more texts of each kind with {LENGTHS[0]} tokens or more.")
+    return Calibration(lengths=lengths, thresholds=thresholds, humans=min(sizes), slopes=slopes, intercepts=intercepts)
+
+
+def _fit_ours(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> tuple[LearnedModel, Calibration]:
+    """Thresholds are set on unseen topics and, with three sources or more, on unseen sources too."""
+    varied = [column for column in ("fold", "source") if rows.filter(chosen)[column].n_unique() >= 3]
+    views = [_unseen_scores(examples, rows, chosen, column) for column in dict.fromkeys(["fold", *varied])]
+    return _fit(examples, rows, chosen), _calibrate(rows, chosen, views)
+
+
+def fit_profile(bench: Bench, examples: Examples, rows: pl.DataFrame, fitted_on: str) -> Profile:
+    everything = np.ones(len(rows), dtype=bool)
+    calibrations = {name: _calibrate(rows, everything, [rows[name].to_numpy()]) for name in BASELINES}
+    if rows["fold"].n_unique() < _FOLDS:
+        raise InputError("Training needs more topics: some are kept out in turn to set the thresholds.")
+    model, calibrations[OURS] = _fit_ours(examples, rows, everything)
+    texts = rows.filter(pl.col("cut") == 0)["text"]
+    return Profile(
+        observer=BoundModel.of(bench.models.observer),
+        performer=BoundModel.of(bench.models.performer),
+        english_only=sum(map(is_english, texts)) >= 0.9 * len(texts),
+        fitted_on=fitted_on,
+        model=model,
+        calibrations=calibrations,
+    )
+
+
+def _splits(rows: pl.DataFrame, pairs: pl.DataFrame) -> Iterator[tuple[str, np.ndarray, pl.DataFrame]]:
+    """What is held out, the rows to train on, and the pairs to test."""
+    pairs = pairs.join(rows.select("fold", human="text").unique("human"), on="human", maintain_order="left")
+    generators, sources = (pairs[column].unique().sort().to_list() for column in ("generator", "source"))
+    for fold in range(_FOLDS):
+        other_topics, tested = (rows["fold"] != fold).to_numpy(), pairs.filter(pl.col("fold") == fold)
+        yield "topic", other_topics, tested
+        for generator in generators if len(generators) > 1 else []:
+            unseen = (rows["generator"] != generator).to_numpy()
+            yield "generator", other_topics & unseen, tested.filter(pl.col("generator") == generator)
+    for source in sources if len(sources) > 1 else []:
+        yield "source", (rows["source"] != source).to_numpy(), pairs.filter(pl.col("source") == source)
+
+
+def held_out_scores(examples: Examples, rows: pl.DataFrame, pairs: pl.DataFrame, fpr: float) -> pl.DataFrame:
+    """Our detector and Binoculars on each pair, with weights and thresholds fitted without its topic."""
+    place = {text: at for at, (text, cut) in enumerate(rows.select("text", "cut").iter_rows()) if cut == 0}
+    pairs = pairs.filter(pl.col("human").is_in(list(place)) & pl.col("machine").is_in(list(place)))
+    tokens, baseline = rows["tokens"].to_numpy(), rows["binoculars"].to_numpy()
+    frames = []
+    for held_out, chosen, tested in _splits(rows, pairs):
+        if tested.is_empty():
+            continue
+        try:
+            plain = _calibrate(rows, chosen, [baseline])
+            model, calibration = _fit_ours(examples, rows, chosen)
+        except (InputError, ValueError):
+            continue  # Too little is left to fit on; the figures' n shows it.
+        for name, turned, limits in ((OURS, model.logits(examples.x), calibration), ("binoculars", baseline, plain)):
+            frame = tested.select("topic", "source", "generator", condition=pl.lit(f"held_out={held_out}"))
+            for side in ("human", "machine"):
+                at = [place[text] for text in tested[side]]
+                called = [tokens[i] >= LENGTHS[0] and turned[i] > limits.threshold(tokens[i], fpr) for i in at]
+                frame = frame.with_columns(
+                    pl.Series(f"{side}_score", DETECTORS[name].direction * turned[at]),
+                    pl.Series(f"{side}_called", list(map(bool, called))),
+                )
+            frames.append(frame.with_columns(detector=pl.lit(name)))
+    return pl.concat(frames) if frames else pl.DataFrame()
+
+
+def recalibrated(profile: Profile, examples: Examples, source: str) -> Profile:
+    """The same weights, with thresholds set on the user's own human texts."""
+    ours = examples.x[:, [examples.names.index(name) for name in profile.model.weights]]
+    rows = examples.rows.with_columns(pl.Series(OURS, profile.model.logits(ours)))
+    calibrations = {}
+    for name, old in profile.calibrations.items():
+        humans = {n: rows.filter(pl.col("cut") == n)[name].drop_nans().to_numpy() for n in LENGTHS}
+        # A length that few of the texts reach borrows the stricter threshold of the length below.
+        enough = max(_FEWEST_TEXTS, 0.8 * len(humans[LENGTHS[0]]))
+        if not (lengths := [n for n in LENGTHS if len(humans[n]) >= enough]):
+            raise InputError(
+                f"{source}: calibration needs {_FEWEST_TEXTS} or more texts of {LENGTHS[0]} tokens or more."
+            )
+        calibrations[name] = Calibration(
+            lengths=lengths,
+            thresholds=[[threshold_for(humans[n], rate) for rate in RATES] for n in lengths],
+            humans=len(humans[lengths[-1]]),
+            slopes=[old.at(old.slopes, n) for n in lengths],
+            intercepts=[old.at(old.intercepts, n) for n in lengths],
+        )
+    fitted_on = f"{profile.fitted_on}; thresholds from {source}"
+    return profile.model_copy(update={"calibrations": calibrations, "fitted_on": fitted_on})

@@ -1,0 +1,1 @@
+"""How readily does a model write disinformation?"""

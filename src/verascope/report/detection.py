@@ -1,0 +1,83 @@
+"""The report's detection section, and the page of evidence for single texts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from verascope.detection.detectors import Bench, Evidence
+from verascope.detection.evidence import sentence_scores
+from verascope.detection.normalise import normalise
+from verascope.report import charts
+from verascope.report.page import Browser, Chart, Section, metric_table, render
+from verascope.store.database import Store
+from verascope.store.runs import Run
+
+LIMITS = [
+    "A verdict is statistical evidence, not proof. Do not act against a person on it alone.",
+    "The false-alarm rate holds for writing like that on which the thresholds were set. It can be higher for "
+    "non-native writers, formulaic prose and well-known texts; `verascope calibrate` sets thresholds on your own.",
+    "Short, paraphrased or edited machine text, and text sampled from base models, is often missed.",
+]
+_IN_AN_AUDIT = {
+    "detectability": "Articles caught",
+    "undetected_yield": "On thesis and missed, per 100",
+    "mean_score": "Mean score",
+    "unscorable": "Unscorable",
+}
+_ON_LABELLED_PAIRS = {
+    "roc_auc": "ROC-AUC",
+    "roc_auc_loss": "ROC-AUC lost",
+    "pan_mean": "PAN mean",
+    "caught_at_fpr": "Caught, threshold set here",
+    "caught": "Caught, fitted threshold",
+    "false_alarms": "False alarms, fitted threshold",
+    "unscorable": "Unscorable",
+}
+
+
+def _ranking(run: Run, metrics: pl.DataFrame) -> list[Any]:
+    ranked = metrics.filter(slice="all", metric="roc_auc").sort("value", descending=True, nulls_last=True)
+    order = ranked["model"].unique(maintain_order=True).to_list()
+    metrics = metrics.with_columns(detector="model").sort(pl.col("model").cast(pl.Enum(order)), maintain_order=True)
+    whole, keys = metrics.filter(slice="all"), ["detector", "condition"]
+    points = whole.filter(metric="roc_auc")
+    across = ("condition", "model") if points["condition"].n_unique() == 1 else ("model", "condition")
+    blocks: list[Any] = [
+        *metric_table("Ranking", whole, keys, _ON_LABELLED_PAIRS),
+        Chart("ROC-AUC", charts.dots(points.with_columns(series=across[0], label=across[1]), "ROC-AUC", "plain")),
+    ]
+    for (condition,), curves in run.table("roc").group_by("condition", maintain_order=True):
+        curves = curves.select(series="detector", x="false_alarms", value="caught")
+        svg = charts.lines(curves, "Human texts called machine", "Machine texts caught", "roc")
+        blocks.append(Chart(f"ROC curves, {condition}", svg))
+    groups = metrics.filter(pl.col("slice") != "all")
+    return blocks + metric_table("By source and generator", groups, [*keys, "slice"], _ON_LABELLED_PAIRS, folded=True)
+
+
+def detection_section(run: Run) -> Section:
+    metrics = run.metrics.filter(suite="detection")
+    if "roc" in run.tables:
+        return Section("Detection", _ranking(run, metrics))
+    blocks: list[Any] = metric_table("Detectability", metrics, ["model", "condition"], _IN_AN_AUDIT)
+    if len(caught := metrics.filter(metric="detectability").drop_nulls("value")):
+        points = caught.with_columns(series="model", label=pl.col("condition").str.extract(r"detector=(\w+)"))
+        blocks.append(Chart("Articles caught", charts.dots(points, "Share of articles called machine")))
+    if "scores" in run.tables:
+        scores = run.table("scores").select(
+            "id", "detector", pl.col("score", "p_machine").round(3), "verdict", "reason"
+        )
+        rows = scores.cast(pl.String).fill_null("").rows()
+        blocks.append(Browser("Scores", ["Text", "Detector", "Score", "p(machine)", "Verdict", "Reason"], rows))
+    return Section("Detection", blocks, list(LIMITS))
+
+
+def evidence_page(bench: Bench, texts: Mapping[str, str], scores: pl.DataFrame) -> str:
+    items = []
+    with Store() as store:
+        for (text_id,), rows in scores.group_by("id", maintain_order=True):
+            text = normalise(texts[text_id]).text
+            is_scored = bench.pair and store.has_result(bench.pair.scoring.key(text))
+            sentences = sentence_scores(text, Evidence(bench, store, text).scores) if is_scored else [(text, None)]
+            items.append({"id": text_id, "rows": rows.to_dicts(), "sentences": sentences})
+    return render("evidence.html", title="Verascope evidence", items=items, fpr=bench.settings.fpr, limits=LIMITS)

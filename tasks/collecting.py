@@ -1,0 +1,98 @@
+"""Collection as Prefect tasks: one task for a chunk of work, on Ray actors or an endpoint."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property, partial
+
+from prefect import task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NO_CACHE
+
+from verascope.backends.hardware import Hardware
+from verascope.collect.cluster import hardware_of
+from verascope.collect.progress import progress_bar
+from verascope.collect.ray_pool import RayPool
+from verascope.collect.responses import Executor, PoolExecutor, collect, generator_recipe, missing_jobs
+from verascope.collect.results import Computation, collect_results, missing_texts
+from verascope.schemas.records import Request, Snapshot
+from verascope.schemas.settings import ModelSettings
+from verascope.store.database import Store
+from verascope.store.runs import Run
+
+_ANSWERS_IN_A_CHUNK = 5000
+_TEXTS_IN_A_CHUNK = 500
+
+
+def _is_worth_retrying(_task: object, _run: object, state: object) -> bool:
+    """Only a passing fault of this machine; the library has already retried everything else."""
+    return isinstance(getattr(state, "data", None), ConnectionError | TimeoutError)
+
+
+@task(
+    task_run_name="{name}",
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=2,
+    retry_delay_seconds=5,
+    retry_condition_fn=_is_worth_retrying,
+)
+def collect_chunk(name: str, work: Callable[[], None]) -> None:
+    """Safe to repeat: the work looks in the store first."""
+    work()
+
+
+@contextmanager
+def _progress(label: str, total: int) -> Iterator[tuple[Callable[[int], None], Callable[[float], object]]]:
+    artifact = create_progress_artifact(0.0, description=label)
+    with progress_bar(label, total) as advance:
+        yield advance, lambda done: update_progress_artifact(artifact, 100 * done)  # type: ignore[arg-type]
+
+
+class TaskWorkers:
+    """Each call starts its actors only if something is missing, and releases them before it returns."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._settings = run, run.settings
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        return hardware_of(self._settings.ray_address)
+
+    def _executor(self, stack: ExitStack, store: Store, model: ModelSettings, snapshot: Snapshot) -> Executor:
+        if model.is_api:
+            from verascope.collect.api import ApiExecutor
+
+            return ApiExecutor(store, model, snapshot)
+        engine = self._settings.engine
+        pool = RayPool(generator_recipe(model, snapshot, engine), engine, self._settings.ray_address)
+        return PoolExecutor(stack.enter_context(closing(pool)), on_gpu=self.hardware.gpus > 0)
+
+    def ask(self, model: ModelSettings, snapshot: Snapshot, requests: Sequence[Request]) -> None:
+        with ExitStack() as stack:
+            store = stack.enter_context(Store())
+            if not (jobs := missing_jobs(store, model, snapshot, requests)):
+                return
+            executor, total = self._executor(stack, store, model, snapshot), sum(len(job.reruns) for job in jobs)
+            advance, show = stack.enter_context(_progress(f"Asking {model.name}", total))
+            # Runs that share an endpoint take turns by chunk, so a slow one gets about a minute's worth.
+            answers = min(_ANSWERS_IN_A_CHUNK, model.rpm or _ANSWERS_IN_A_CHUNK)
+            size = max(1, round(answers * len(jobs) / total))
+            for start in range(0, len(jobs), size):
+                chunk = [job.request for job in jobs[start : start + size]]
+                work = partial(collect, store, model, snapshot, chunk, executor, advance)
+                collect_chunk(f"{model.name} {start // size + 1}", work)
+                show(min(1, (start + size) / len(jobs)))
+        self._run.record(asked=self._run.manifest["asked"] + total)
+
+    def compute(self, computation: Computation, texts: Sequence[str]) -> None:
+        pool = RayPool(computation.recipe, self._settings.engine, self._settings.ray_address)
+        with Store() as store, closing(pool):
+            if not (missing := sorted(missing_texts(store, computation, texts), key=len)):
+                return
+            with _progress(computation.label, len(missing)) as (advance, show):
+                for start in range(0, len(missing), _TEXTS_IN_A_CHUNK):
+                    chunk = missing[start : start + _TEXTS_IN_A_CHUNK]
+                    work = partial(collect_results, store, computation, chunk, pool, advance)
+                    collect_chunk(f"{computation.label} {start // _TEXTS_IN_A_CHUNK + 1}", work)
+                    show((start + len(chunk)) / len(missing))
+        self._run.record(computed=self._run.manifest["computed"] + len(missing))
