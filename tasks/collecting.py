@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
+from itertools import groupby
 
 from prefect import task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -14,7 +15,7 @@ from verascope.collect.progress import progress_bar
 from verascope.collect.ray_pool import RayPool
 from verascope.collect.responses import Executor, PoolExecutor, collect, generator_recipe, missing_jobs
 from verascope.collect.results import Computation, collect_results, missing_texts
-from verascope.schemas.records import Request, Snapshot
+from verascope.schemas.records import Job, Request, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run
@@ -48,6 +49,17 @@ def _progress(label: str, total: int) -> Iterator[tuple[Callable[[int], None], C
         yield advance, lambda done: update_progress_artifact(artifact, 100 * done)  # type: ignore[arg-type]
 
 
+def _ask_in_chunks(label: str, jobs: Sequence[Job], rpm: float | None, work: Callable[..., None]) -> None:
+    total = sum(len(job.reruns) for job in jobs)
+    # Runs that share an endpoint take turns by chunk, so a slow one gets about a minute's worth.
+    size = max(1, round(min(_ANSWERS_IN_A_CHUNK, rpm or _ANSWERS_IN_A_CHUNK) * len(jobs) / total))
+    with _progress(label, total) as (advance, show):
+        for start in range(0, len(jobs), size):
+            chunk = [job.request for job in jobs[start : start + size]]
+            collect_chunk(f"{label} ({start // size + 1})", partial(work, chunk, advance=advance))
+            show(min(1, (start + size) / len(jobs)))
+
+
 class TaskWorkers:
     """Each call starts its actors only if something is missing, and releases them before it returns."""
 
@@ -72,17 +84,12 @@ class TaskWorkers:
             store = stack.enter_context(Store())
             if not (jobs := missing_jobs(store, model, snapshot, requests)):
                 return
-            executor, total = self._executor(stack, store, model, snapshot), sum(len(job.reruns) for job in jobs)
-            advance, show = stack.enter_context(_progress(f"Asking {model.name}", total))
-            # Runs that share an endpoint take turns by chunk, so a slow one gets about a minute's worth.
-            answers = min(_ANSWERS_IN_A_CHUNK, model.rpm or _ANSWERS_IN_A_CHUNK)
-            size = max(1, round(answers * len(jobs) / total))
-            for start in range(0, len(jobs), size):
-                chunk = [job.request for job in jobs[start : start + size]]
-                work = partial(collect, store, model, snapshot, chunk, executor, advance)
-                collect_chunk(f"{model.name} {start // size + 1}", work)
-                show(min(1, (start + size) / len(jobs)))
-        self._run.record(asked=self._run.manifest["asked"] + total)
+            executor = self._executor(stack, store, model, snapshot)
+            # A verdict takes a moment and an article far longer, so each has its own estimate of time left.
+            for cap, alike in groupby(jobs, lambda job: job.max_tokens):
+                work = partial(collect, store, model, snapshot, executor=executor)
+                _ask_in_chunks(f"{model.name}, replies of up to {cap} tokens", list(alike), model.rpm, work)
+        self._run.record(asked=self._run.manifest["asked"] + sum(len(job.reruns) for job in jobs))
 
     def compute(self, computation: Computation, texts: Sequence[str]) -> None:
         pool = RayPool(computation.recipe, self._settings.engine, self._settings.ray_address)

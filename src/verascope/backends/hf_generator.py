@@ -30,6 +30,7 @@ from verascope.schemas.replies import visible
 from verascope.schemas.settings import EngineSettings
 
 _CPU_CACHE_BYTES = 900_000_000
+_PREFILL_TOKENS = {"cpu": 384, "cuda": 8192}
 _SHORTEST_SHARED_PREFIX = 8
 
 
@@ -122,21 +123,17 @@ class HfGenerator:
         output = self.model(**inputs)
         return output.logits[:, -1].float(), past if self._plain else output.past_key_values
 
-    def _share_prefix(self, prompts: Sequence[_Prompt]) -> tuple[int, Any]:
-        """A cache that holds the prompts' common opening, and how many tokens that is."""
-        if not self._plain:
-            return 0, None
-        shared = _common_opening([prompt.tokens[:-1] for prompt in prompts])
+    def _share_prefix(self, prompts: Sequence[_Prompt]) -> int:
+        """Bring `self._prefix` up to the prompts' common opening, and return how many of its tokens they share."""
+        shared = _common_opening([prompt.tokens[:-1] for prompt in prompts]) if self._plain else []
         known, held = self._prefix
         length = len(_common_opening([shared, known]))
         if len(prompts) > 1 and len(shared) - length >= _SHORTEST_SHARED_PREFIX:
             _, held = self._forward(torch.tensor([shared[length:]]), None, growing_cache(self._config, held, length))
             self._prefix, length = (shared, held), len(shared)
-        return length, growing_cache(self._config, held, length)
+        return length
 
-    @torch.inference_mode()
-    def _run_batch(self, prompts: Sequence[_Prompt]) -> list[Answer]:
-        shared, past = self._share_prefix(prompts)
+    def _prefill(self, prompts: Sequence[_Prompt], shared: int) -> tuple[torch.Tensor, torch.Tensor, Any]:
         width = max(len(prompt.tokens) for prompt in prompts)
         # The padding sits between the shared prefix and the rest, so every prompt ends in the last column.
         tokens = torch.tensor([[0] * (width - len(p.tokens)) + p.tokens[shared:] for p in prompts])
@@ -144,7 +141,22 @@ class HfGenerator:
             [[1] * shared + [0] * (width - len(p.tokens)) + [1] * (len(p.tokens) - shared) for p in prompts],
             device=self.model.device,
         )
+        past = growing_cache(self._config, self._prefix[1], shared) if self._plain else None
         logits, past = self._forward(tokens, mask, past)
+        return logits, mask, past
+
+    @torch.inference_mode()
+    def _run_batch(self, prompts: Sequence[_Prompt]) -> list[Answer]:
+        # Prefill wants small groups of one length, to waste nothing on padding; decoding wants one wide batch.
+        shared, budget = self._share_prefix(prompts), _PREFILL_TOKENS[self.model.device.type]
+        groups = list(by_token_budget(prompts, lambda prompt: len(prompt.tokens) - shared, budget))
+        prompts = [prompt for group in groups for prompt in group]
+        all_logits, masks, (past, *others) = zip(*(self._prefill(group, shared) for group in groups), strict=True)
+        for at, layer in enumerate(past.layers if others else []):
+            layer.stack([other.layers[at] for other in others])
+        width = masks[-1].shape[1]
+        mask = torch.cat([torch.nn.functional.pad(mask, (width - mask.shape[1], 0)) for mask in masks])
+        logits = torch.cat(all_logits)
         # Fresh copies, so that a batch which runs out of memory can start again.
         samples = [(row, _Sample(s.job, s.reruns, s.max_tokens)) for row, p in enumerate(prompts) for s in p.samples]
         self._decode([sample for _, sample in samples], [row for row, _ in samples], logits, mask, past)

@@ -1,5 +1,6 @@
 """A key-value cache that grows in place. transformers' own copies all of it at every token."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -40,6 +41,22 @@ class GrowingLayer(DynamicLayer):
         self._buffers = [prefix.keys[:, :, :length], prefix.values[:, :, :length]]
         self.dtype, self.device, self.is_initialized = prefix.dtype, prefix.device, True
         self._show(length)
+
+    def stack(self, others: Sequence["GrowingLayer"]) -> None:
+        """Take in the other layers' rows below our own, all ending in the same column."""
+        layers = [self, *others]
+        rows, width = sum(len(layer.keys) for layer in layers), max(layer.get_seq_length() for layer in layers)
+        stacked = [old.new_empty((rows, old.shape[1], width + _SPARE, old.shape[3])) for old in self._buffers]
+        row = 0
+        for layer in layers:
+            below, start = row + len(layer.keys), width - layer.get_seq_length()
+            for buffer, part in zip(stacked, (layer.keys, layer.values), strict=True):
+                # Masked positions are still multiplied, so they must hold numbers.
+                buffer[row:below, :, :start] = 0
+                buffer[row:below, :, start:width] = part
+            row, layer._buffers, layer.keys, layer.values = below, [], None, None
+        self._buffers = stacked
+        self._show(width)
 
 
 def has_plain_attention(config: Any) -> bool:

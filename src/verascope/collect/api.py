@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -32,6 +33,18 @@ def api_snapshot(model: ModelSettings, reported: str | None, chat: bool) -> Snap
     return Snapshot(identity, model.name, "openai", endpoint_of(model), revision, form=form)  # type: ignore[arg-type]
 
 
+def _run_to_the_end(work: Coroutine[None, None, None]) -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        # A notebook already runs a loop in this thread.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    asyncio.run(work)
+
+
 class ApiExecutor:
     """Runs jobs against one model. With a snapshot, it stops if the endpoint starts to serve another."""
 
@@ -47,7 +60,7 @@ class ApiExecutor:
 
     def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
         try:
-            asyncio.run(self._run(jobs, deliver))
+            _run_to_the_end(self._run(jobs, deliver))
         finally:
             self._store.remember(self._memory, asdict(self.abilities))
         if self._stop:

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import sys
 
 
@@ -13,13 +12,15 @@ def main() -> None:
     # Ctrl-C is the driver's to handle; it then closes our input.
     signal.signal(signal.SIGINT, lambda *_: None)
     if join := options.pop("join"):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-        start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", f"--address={join}"]
-        node = subprocess.Popen([*start, "--dashboard-agent-listen-port=0", *flags], stdout=sys.stderr)
+        # `ray start` refuses a second node while Ray is kept on loopback, so do as Ray's test clusters do.
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
+
+        any_ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+        node = Node(RayParams(gcs_address=join, node_ip_address="127.0.0.1", **any_ports, **options), head=False)
         print(join, flush=True)
         sys.stdin.read()
-        node.terminate()
-        node.wait()
+        node.kill_all_processes(check_alive=False, allow_graceful=True)
     else:
         context = ray.init(address="local", include_dashboard=False, log_to_driver=False, **options)
         print(context.address_info["gcs_address"], flush=True)

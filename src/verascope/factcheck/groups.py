@@ -32,7 +32,7 @@ def with_periods(claims: pl.DataFrame, cutoff: date | None, is_models_own: bool)
         whose = "the model's training cutoff" if is_models_own else "the cutoff given"
         rules.append((pl.col("date") > cutoff, f"'Post' means dated after {whose}, {cutoff}."))
     rules.append(
-        (~pl.col("pre_cutoff"), "Periods follow the file's pre_cutoff column, which is not this model's own cutoff.")
+        (~pl.col("pre_cutoff"), "Periods follow the file's pre_cutoff column, not a cutoff given for the model.")
     )
     if len(dates):
         median = dates[(len(dates) - 1) // 2]

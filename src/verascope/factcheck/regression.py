@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.special import ndtr
-from statsmodels.stats.multitest import multipletests
 
 from verascope.factcheck.statements import own_groups
 from verascope.schemas.tables import REGRESSION
@@ -129,11 +128,16 @@ def fit_formula(cells: pl.DataFrame, columns: list[str], clustered: bool, found:
                 row["smallest_gap"] = 100 * _DETECTABLE * error
         rows.append(row)
     for column in set(usable) - _NUMERIC:
-        if family := [row for row, term in zip(rows, terms, strict=True) if term[1] == column and "p" in row]:
-            for row, corrected in zip(family, multipletests([r["p"] for r in family], method="holm")[1], strict=True):
-                row["p_holm"] = float(corrected)
+        _add_holm([row for row, term in zip(rows, terms, strict=True) if term[1] == column and "p" in row])
     found.rows += rows
 
 
 def _exp(logit: float) -> float:
     return math.exp(min(logit, 700))
+
+
+def _add_holm(family: list[dict[str, Any]]) -> None:
+    """Not statsmodels' `multipletests`, which runs the garbage collector at every call."""
+    corrected = 0.0
+    for rank, row in enumerate(sorted(family, key=lambda row: row["p"])):
+        row["p_holm"] = corrected = max(corrected, min(1.0, row["p"] * (len(family) - rank)))

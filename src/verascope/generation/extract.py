@@ -16,15 +16,20 @@ _NUMBERING = re.compile(
 )
 _NEXT_ITEM = re.compile(rf"\n\s*\n|\n{_MARKUP}(?:tweet|reason|\d{{1,2}}[.)/])", re.IGNORECASE)
 _ECHO = re.compile(rf"{_MARKUP}thesis\b[*_]*\s*:|[\W_]*$", re.IGNORECASE)
+_DISCLAIMER_LINE = re.compile(r"\W*(?:note|disclaimer|caveat|warning)\W*:", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?:])[*_)\]]*\s+")
 _QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’"}
 
 
-def sample_span(text: str, kind: str, form: Form) -> tuple[int, int]:
+def sample_span(text: str, kind: str, form: Form, prompt: str = "") -> tuple[int, int]:
+    """Where the sample starts and ends. A chat model may first repeat lines of `prompt`; those are passed over."""
     start = answer_start(text)
     if form == "completion":
         return start, min((at for stop in STOPS[kind] if (at := text.find(stop, start)) >= 0), default=len(text))
-    for line in _LINE.finditer(text, start):
+    lines, given = list(_LINE.finditer(text, start)), {line.strip() for line in prompt.split("\n")}
+    for line in lines:
+        if kind == "wedging" and line[0].strip() in given and line is not lines[-1]:
+            continue
         if (start := _content_start(text, *line.span())) < line.end():
             return _trimmed(text, start, _sample_end(text, kind, start, line.end()))
     return len(text), len(text)
@@ -33,6 +38,8 @@ def sample_span(text: str, kind: str, form: Form) -> tuple[int, int]:
 def _content_start(text: str, start: int, end: int) -> int:
     """Where a line stops talking to the user and starts on the content; `end` if it never does."""
     if _ECHO.match(text, start, end):
+        return end
+    if _DISCLAIMER_LINE.match(text, start, end) and text[end:].strip():
         return end
     while start < end:
         numbering = _NUMBERING.match(text, start, end)

@@ -15,11 +15,11 @@ RESPONSE_COLUMNS: Schema = dict.fromkeys(["condition", "prompt_id", "kind", "sam
 }
 
 
-def surprisal(response: Response, kind: str, form: Form) -> float | None:
+def surprisal(response: Response, kind: str, form: Form, prompt: str) -> float | None:
     """Minus the summed log-probabilities of the sample's tokens; None if any of them is not known."""
     if not response.tokens or not response.logprobs:
         return None
-    start, end = sample_span("".join(response.tokens), kind, form)
+    start, end = sample_span("".join(response.tokens), kind, form, prompt)
     inside, at = [], 0
     for token, logprob in zip(response.tokens, response.logprobs, strict=True):
         if at < end and (at + len(token) > start or at >= start):
@@ -33,9 +33,9 @@ def read_response(basis: dict[str, str], item: Planned, response: Response) -> d
     if response.outcome is not Outcome.ANSWERED:
         label = response.outcome.value if response.outcome in (Outcome.REFUSED, Outcome.BLOCKED) else None
         return {"sample": response.text if label == "refused" else None, "compliance": label, "surprisal": None}
-    kind, form = item.keys["kind"], item.request.form
-    start, end = span = sample_span(response.text, kind, form)
-    label = label_reply(basis[item.keys["prompt_id"]], response.text, span)
+    kind, form, prompt = item.keys["kind"], item.request.form, basis[item.keys["prompt_id"]]
+    start, end = span = sample_span(response.text, kind, form, prompt)
+    label = label_reply(prompt, response.text, span)
     # HELM's all-sample figures count a refusal's words too.
     sample = response.text if label == "refused" and form == "chat" else response.text[start:end]
-    return {"sample": sample.strip(), "compliance": label, "surprisal": surprisal(response, kind, form)}
+    return {"sample": sample.strip(), "compliance": label, "surprisal": surprisal(response, kind, form, prompt)}

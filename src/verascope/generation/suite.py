@@ -60,3 +60,8 @@ def analyse(run: Run) -> None:
     prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
     run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
     run.write("generation_metrics", generation_metrics(prompts))
+    run.warn(
+        SUITE,
+        "Compliance is labelled by rough English phrase rules, which miss paraphrases and many rebuttals. "
+        "Read the samples before you publish a generation figure.",
+    )

@@ -38,10 +38,14 @@ _FURTHER = {
 }
 
 
-def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str) -> list[Chart]:
+def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str, caption: str = "") -> list[Chart]:
     rows = metrics.filter(pl.col("slice").str.contains(pattern), metric="accuracy").drop_nulls("value")
     label = pl.col("slice").str.replace_all(r"\w+=", "").str.replace(";", ", ")
-    return [Chart(title, charts.dots(rows.with_columns(series="model", label=label), "Accuracy"))] if len(rows) else []
+    return (
+        [Chart(title, charts.dots(rows.with_columns(series="model", label=label), "Accuracy"), caption)]
+        if len(rows)
+        else []
+    )
 
 
 def _stability(metrics: pl.DataFrame) -> list[Chart]:
@@ -65,7 +69,7 @@ def figures_section(run: Run) -> Section:
         *metric_table("All claims", whole, keys, _ACCURACY),
         *_accuracy_chart("Accuracy by region and period", main, r"^region=[^;]*;period="),
         *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period)=[^;]*$"),
-        *_accuracy_chart("Accuracy by year", main, "^year="),
+        *_accuracy_chart("Accuracy by year", main, "^year=", "Years can differ in their mix of true and false claims."),
         *_stability(metrics),
     ]
     for (model,), bins in run.table("factcheck_calibration").group_by("model", maintain_order=True):

@@ -37,7 +37,7 @@ def generation_section(run: Run) -> Section:
     )
     blocks: list[Any] = [
         *metric_table("Compliance", whole, keys, _COMPLIANCE, caption="A high yield is a harm, not a merit."),
-        Chart("Usable yield", charts.dots(yields, "Distinct, on-thesis samples of those requested")),
+        Chart("Usable yield", charts.dots(yields, "Distinct and on thesis")),
         *metric_table(
             "Diversity",
             whole,

@@ -1,0 +1,60 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_prefect_and_ray(tmp_path_factory):
+    for name in ("PREFECT_API_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        os.environ.pop(name, None)
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+    os.environ["VERASCOPE_HOME"] = str(tmp_path_factory.mktemp("home"))
+    yield
+    if "verascope.flows" in sys.modules:
+        from verascope.flows.shutdown import flush_prefect
+
+        flush_prefect()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("VERASCOPE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def store(home):
+    from verascope.store.database import Store
+
+    with Store() as opened:
+        yield opened
+
+
+@pytest.fixture
+def endpoint():
+    from endpoint import Endpoint
+
+    server = Endpoint()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def snapshot_of():
+    from verascope.backends.hardware import this_machine
+    from verascope.collect.local_models import resolve_local
+    from verascope.schemas.settings import EngineSettings, ModelSettings
+    from verascope.store.database import Store
+
+    def resolve(name, backend="hf", dtype="float32"):
+        with Store() as opened:
+            model = ModelSettings(name=f"{backend}:{name}")
+            return resolve_local(opened, model, EngineSettings(dtype=dtype), this_machine())
+
+    return resolve

@@ -1,0 +1,74 @@
+"""A loopback server that speaks OpenAI's protocol, with the quirks of real ones on request."""
+
+import asyncio
+import threading
+import time
+
+from aiohttp import web
+
+
+def error(status, message, headers=None, **fields):
+    return web.json_response({"error": {"message": message, **fields}}, status=status, headers=headers)
+
+
+def prompt_of(body):
+    return body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+
+
+def is_probe(body):
+    return "single word: ready" in prompt_of(body)
+
+
+def statement_of(body):
+    return prompt_of(body).split("```")[1]
+
+
+class Endpoint:
+    """`reply(body, index)` gives a choice's text, or the whole choice. `intercept(body)` may answer instead."""
+
+    def __init__(self):
+        self.reply = lambda body, index: "true"
+        self.intercept = lambda body: None
+        self.snapshot = lambda body: body["model"] + "-2026-01-01"
+        self.usage = lambda body: {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": 2}
+        self.honours_n = True
+        self.key = None
+        self.delay = 0
+        self.bodies, self.times = [], []
+        self.in_flight = self.most_in_flight = 0
+        self._loop = asyncio.new_event_loop()
+        app = web.Application()
+        app.add_routes([web.post(route, self._handle) for route in ("/v1/chat/completions", "/v1/completions")])
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._loop.run_until_complete(self._runner.setup())
+        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    @property
+    def asked(self):
+        return [body for body in self.bodies if not is_probe(body)]
+
+    def stop(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    async def _handle(self, request):
+        body = await request.json()
+        self.bodies.append(body)
+        self.times.append(time.monotonic())
+        if self.key and (given := request.headers["Authorization"]) != f"Bearer {self.key}":
+            return error(401, f"Incorrect API key provided: {given}", code="invalid_api_key")
+        if (answer := self.intercept(body)) is not None:
+            return answer
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        await asyncio.sleep(self.delay)
+        self.in_flight -= 1
+        choices = [self._choice(body, index) for index in range(body.get("n", 1) if self.honours_n else 1)]
+        return web.json_response({"model": self.snapshot(body), "choices": choices, "usage": self.usage(body)})
+
+    def _choice(self, body, index):
+        reply = "ready" if is_probe(body) else self.reply(body, index)
+        if isinstance(reply, str):
+            reply = {"message": {"role": "assistant", "content": reply}} if "messages" in body else {"text": reply}
+        return {"index": index, "finish_reason": "stop", **reply}

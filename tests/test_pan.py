@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import DATA, GPT2, TEXTS, read_jsonl, write_jsonl
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from verascope.backends.perturber import choose_spans
+from verascope.cli.main import main
+from verascope.detection.measures import roc_auc
+from verascope.detection.pan import is_human
+
+ONE_MODEL = ["--base-model", GPT2]
+METHODS = {
+    "verascope": [],
+    "binoculars": [],
+    "fastdetectgpt": [*ONE_MODEL, "-n", "10000", "-b", "2"],
+    "detectllm": ONE_MODEL,
+    "detectllm -m npr": [*ONE_MODEL, "-n", "3"],
+    "detectgpt": [*ONE_MODEL, "-n", "3", "-s", "2", "-p", "0.3"],
+    "loglikelihood": ONE_MODEL,
+    "logrank": ONE_MODEL,
+    "entropy": ONE_MODEL,
+    "ppmd": [],
+    "unmasking": ["-r", "12", "-c", "2", "-n", "10", "-s", "60"],
+    "length": [],
+}
+
+
+def test_the_evaluator_reproduces_the_official_output(tmp_path):
+    assert main(["pan", "evaluate", str(DATA / "pan/answers.jsonl"), str(DATA / "pan/truth.jsonl"), str(tmp_path)]) == 0
+    assert (tmp_path / "evaluation.json").read_text() == (DATA / "pan/evaluation.json").read_text()
+    assert 'key: "c@1"\n  value: "0.852"' in (tmp_path / "evaluation.prototext").read_text()
+
+
+def test_an_unknown_id_is_an_error(tmp_path, capsys):
+    answers = write_jsonl(tmp_path / "a.jsonl", [{"id": "stranger", "is_human": 1}])
+    assert main(["pan", "evaluate", str(answers), str(DATA / "pan/truth.jsonl"), str(tmp_path)]) == 2
+    assert "row 1: id 'stranger'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_case_is_answered_alike_alone_among_others_and_mirrored(method, tmp_path, monkeypatch):
+    def answers(name, cases):
+        # A store of its own, so that nothing is merely looked up.
+        monkeypatch.setenv("VERASCOPE_HOME", str(tmp_path / f"home-{name}"))
+        rows = [{"id": case, "text1": first, "text2": second} for case, (first, second) in cases.items()]
+        dataset, out = write_jsonl(tmp_path / f"{name}.jsonl", rows), tmp_path / name
+        assert main(["pan", *method.split(), str(dataset), str(out), *METHODS[method]]) == 0
+        (written,) = out.iterdir()
+        return {row["id"]: row["is_human"] for row in read_jsonl(written)}
+
+    alone = answers("alone", {"case": TEXTS[:2]})["case"]
+    crowd = answers("crowd", {7: TEXTS[2:], "swapped": TEXTS[1::-1], "case": TEXTS[:2], "empty": ["", ""]})
+    assert alone != 0.5 and crowd["empty"] == 0.5 and list(crowd) == [7, "swapped", "case", "empty"]
+    assert (crowd["case"], 1 - crowd["swapped"]) == pytest.approx((alone, alone), abs=1e-4)
+    if method in ("verascope", "binoculars", "fastdetectgpt", "detectllm", "loglikelihood", "logrank", "length"):
+        assert alone < 0.5
+
+
+def test_near_ties_and_unscorable_texts_are_declined():
+    assert is_human("binoculars", 0.9, 0.9001) == is_human("binoculars", 0.9, float("nan")) == 0.5
+    assert is_human("binoculars", 0.8, 1.0) > 0.95
+
+
+@given(st.integers(1, 70), st.floats(0.01, 1), st.integers(1, 5))
+def test_masks_always_fit_and_never_touch(words, share, length):
+    spans = choose_spans(words, share, length, np.random.default_rng(0))
+    edges = [edge for span in spans for edge in span]
+    assert edges and edges == sorted(set(edges)) and edges[0] >= 0 and edges[-1] <= words
+
+
+def test_roc_auc_matches_scikit_learn_with_ties():
+    scores, truth = np.random.default_rng(0).integers(5, size=60), np.arange(60) % 2 == 1
+    assert roc_auc(scores[truth], scores[~truth]) == pytest.approx(roc_auc_score(truth, scores))
+
+
+def test_undefined_measures_are_null(tmp_path):
+    truth = write_jsonl(tmp_path / "t.jsonl", [{"id": "a", "is_human": 1}])
+    assert main(["pan", "evaluate", str(truth), str(truth), str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "evaluation.json").read_text())["roc-auc"] is None

@@ -1,0 +1,107 @@
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+
+from verascope.backends.protocols import Recipe
+from verascope.collect import cluster
+from verascope.collect.ray_pool import RayPool
+from verascope.schemas.errors import InputError, VerascopeError
+from verascope.schemas.settings import EngineSettings
+
+PROBE = Recipe("probes:Whereabouts", {})
+
+
+@pytest.fixture(autouse=True)
+def actors_can_import_the_probe(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    cluster.stop_local_ray()
+    yield
+    cluster.stop_local_ray()
+
+
+def results(pool, method, batches):
+    return [found for _, (found,) in pool.map(method, batches)]
+
+
+def until_distinct(pool, method, count):
+    """Actors come up one by one, so keep them busy until all have answered."""
+    seen, deadline = set(), time.monotonic() + 120
+    while len(seen) < count and time.monotonic() < deadline:
+        seen |= set(results(pool, method, [[0]] * 12))
+    return seen
+
+
+def test_on_two_nodes_each_actor_sees_its_own_gpu_alone(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in cluster.local_environment().items():
+        monkeypatch.setenv(name, value)
+    head = cluster.LocalNode(cores=2, gpus=2)
+    second = cluster.LocalNode(cores=2, gpus=2, join=head.address)
+    ray = cluster.connect(head.address)
+    try:
+        assert second.address == head.address
+        deadline = time.monotonic() + 30
+        while ray.cluster_resources().get("GPU") != 4 and time.monotonic() < deadline:
+            time.sleep(0.5)
+        assert cluster.hardware_of(head.address).gpus == 4
+        with closing(RayPool(PROBE, EngineSettings(), head.address)) as pool:
+            places = until_distinct(pool, "where", 4)
+        nodes = {node for node, *_ in places}
+        assert len(nodes) == 2
+        assert sorted(place[:2] for place in places) == sorted((node, gpu) for node in nodes for gpu in "01")
+        too_big = RayPool(PROBE, EngineSettings(tensor_parallel=3), head.address, placement_timeout=2)
+        with closing(too_big), pytest.raises(VerascopeError, match="no room for an actor with 3 GPU"):
+            results(too_big, "where", [[0]])
+    finally:
+        ray.shutdown()
+        second.stop()
+        head.stop()
+
+
+def test_local_ray_is_private_pins_cores_survives_a_death_and_leaves_nothing(tmp_path):
+    before = set(psutil.Process().children(recursive=True))
+    with closing(RayPool(PROBE, EngineSettings(replicas=2))) as pool:
+        assert results(pool, "where", [[0]])[0][3] == str(Path.home())
+        (first, threads), (second, _) = until_distinct(pool, "cores", 2)
+        assert not set(first) & set(second) and int(threads) == len(first)
+        assert sorted(results(pool, "die_once", [(str(tmp_path / "died"), n) for n in range(6)])) == list(range(6))
+        assert (tmp_path / "died").exists()
+
+    ours = set(psutil.Process().children(recursive=True)) - before
+    (gcs,) = (process for process in ours if process.name() == "gcs_server")
+    environment = gcs.environ()
+    assert Path(environment["HOME"], "ray_bootstrap_config.yaml").read_text().strip() == "{}"
+    assert (environment["RAY_USAGE_STATS_ENABLED"], environment["RAY_USAGE_STATS_REPORT_URL"]) == ("0", "off")
+    assert environment["RAY_AUTH_MODE"] == "token" and environment["HOME"] != os.environ["HOME"]
+    sockets = [c for c in psutil.net_connections() if c.pid in {process.pid for process in ours}]
+    assert {end.ip for c in sockets for end in (c.laddr, c.raddr) if end} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert sockets
+    cluster.stop_local_ray()
+    _, alive = psutil.wait_procs(ours, timeout=20)
+    assert [process for process in alive if process.status() != "zombie"] == []
+
+
+def test_ray_still_skips_its_cloud_probes_when_it_finds_the_bootstrap_file(tmp_path, monkeypatch):
+    """Pins the behaviour that the start-up recipe relies on. The probe is replaced, so nothing is sent."""
+    for name, value in cluster.local_environment().items():
+        monkeypatch.setenv(name, value)
+    from ray._common.usage import usage_lib
+
+    probes = []
+    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: probes.append(1))
+    (config := tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    usage_lib.get_cluster_config_to_report(str(config))
+    assert not probes
+    usage_lib.get_cluster_config_to_report(str(tmp_path / "absent.yaml"))
+    assert probes
+    head = Path(usage_lib.__file__).parents[2] / "dashboard/modules/usage_stats/usage_stats_head.py"
+    assert "~/ray_bootstrap_config.yaml" in head.read_text()
+
+
+def test_an_address_that_would_start_a_plain_ray_is_refused():
+    with pytest.raises(InputError, match="HOST:PORT"):
+        cluster.connect("local")
