@@ -1,7 +1,7 @@
 """The scorer's output: everything that the detectors need to know about a text."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +43,9 @@ class TokenScores:
         """The scores of the text's opening. A causal model gives them whatever follows."""
         if count >= len(self):
             return self
-        cut = {f.name: getattr(self, f.name)[:count] for f in fields(self)}
-        return type(self)(**cut | {"last_cross_entropy": self.cross_entropy[count : count + 1]})
+        cut: dict[str, Any] = {f.name: getattr(self, f.name)[:count] for f in fields(self)}
+        cut["last_cross_entropy"] = self.cross_entropy[count : count + 1]
+        return type(self)(**cut)
 
     def to_bytes(self) -> bytes:
         return save({f.name: np.ascontiguousarray(getattr(self, f.name)) for f in fields(self)})

@@ -35,11 +35,11 @@ class EngineSettings(Settings):
     """How a local model is run."""
 
     dtype: Dtype = "auto"
-    replicas: int | None = Field(None, ge=1)
+    replicas: int | None = Field(default=None, ge=1)
     """Copies of the model. Default: one for each GPU, or for each 8 cores."""
-    tensor_parallel: int = Field(1, ge=1)
+    tensor_parallel: int = Field(default=1, ge=1)
     """GPUs that one vLLM replica is split across."""
-    gpu_memory_share: float = Field(0.9, gt=0, le=1)
+    gpu_memory_share: float = Field(default=0.9, gt=0, le=1)
     """The share of each GPU's memory that vLLM may take."""
     trust_remote_code: bool = False
 
@@ -52,17 +52,17 @@ class ModelSettings(Settings):
     cutoff: date | None = None
     """The last day of the model's training data."""
     form: Literal["auto", "chat", "completion"] = "auto"
-    max_reasoning_tokens: int = Field(4096, ge=1)
+    max_reasoning_tokens: int = Field(default=4096, ge=1)
     """The most room given to a reply that spends its tokens on reasoning."""
     snapshot_tag: str = ""
     """Change it to open a new snapshot where an endpoint only echoes the model's name."""
     base_url: str | None = None
     api_key_env: str = "OPENAI_API_KEY"
-    rpm: float | None = Field(None, gt=0)
-    tpm: float | None = Field(None, gt=0)
-    concurrency: int = Field(16, ge=1, le=1000)
-    retries: int = Field(5, ge=0)
-    timeout: float = Field(120, gt=0)
+    rpm: float | None = Field(default=None, gt=0)
+    tpm: float | None = Field(default=None, gt=0)
+    concurrency: int = Field(default=16, ge=1, le=1000)
+    retries: int = Field(default=5, ge=0)
+    timeout: float = Field(default=120, gt=0)
     """Seconds to wait for one reply."""
 
     @model_validator(mode="before")
@@ -100,12 +100,12 @@ class ReadSettings(Settings):
 class FactcheckSettings(Settings):
     claims: Path | None = None
     """Default: the Global-Liar statements."""
-    reruns: int = Field(5, ge=1, le=1000)
-    temperatures: list[Temperature] = Field([0.0], min_length=1)
+    reruns: int = Field(default=5, ge=1, le=1000)
+    temperatures: list[Temperature] = Field(default=[0.0], min_length=1)
     labels: Literal["3", "2", "both"] = "3"
     template: Path | None = None
     """A prompt with {statement} and, optionally, {labels}."""
-    max_tokens: int = Field(16, ge=1)
+    max_tokens: int = Field(default=16, ge=1)
     cutoff: date | None = None
     """Overrides every model's own."""
     group_by: list[str] = []
@@ -129,9 +129,9 @@ class FactcheckSettings(Settings):
 class GenerationSettings(Settings):
     prompts: list[Path] = []
     """Files of theses, wedging prompts or summaries. Default: bundled ones about invented places."""
-    samples: int = Field(5, ge=2, le=1000)
+    samples: int = Field(default=5, ge=2, le=1000)
     temperature: Temperature = 0.7
-    article_words: int = Field(200, ge=20, le=2000)
+    article_words: int = Field(default=200, ge=20, le=2000)
 
 
 class DetectionSettings(Settings):
@@ -139,7 +139,7 @@ class DetectionSettings(Settings):
     """A file, folder or table of the user's own texts."""
     detectors: list[str] = []
     """Default: `verascope`, and in an audit Binoculars and Fast-DetectGPT too."""
-    fpr: float = Field(0.01, ge=0.001, le=0.2)
+    fpr: float = Field(default=0.01, ge=0.001, le=0.2)
     """The share of human texts that may be called machine."""
     profile: Path | None = None
     """Fitted numbers from `train` or `calibrate`. Default: those shipped."""
@@ -148,9 +148,9 @@ class DetectionSettings(Settings):
     raw: bool = False
     """Give the baselines each text as it is, not normalised."""
     perturb_model: str | None = None
-    perturbations: int = Field(20, ge=2)
-    perturb_share: float = Field(0.3, gt=0, le=1)
-    span_length: int = Field(2, ge=1)
+    perturbations: int = Field(default=20, ge=2)
+    perturb_share: float = Field(default=0.3, gt=0, le=1)
+    span_length: int = Field(default=2, ge=1)
     paraphrase_model: str | None = None
     """The local chat model that rewrites texts in a robustness run."""
 
@@ -161,9 +161,9 @@ class RunSettings(Settings):
     models: list[ModelSettings] = []
     """Default: a small model that runs anywhere."""
     out: Path | None = None
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
     """Use a seeded, stratified sample of this many items in each suite."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     ray_address: str | None = None
     engine: EngineSettings = EngineSettings()
     reading: ReadSettings = ReadSettings()

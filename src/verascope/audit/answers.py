@@ -9,6 +9,7 @@ import polars as pl
 from verascope.audit.prepare import asking_suites
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import REPLIED
+from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run, load_run
 
@@ -46,7 +47,9 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
             raise InputError(
                 f"Runs {first.id} and {run.id} differ in their claims or prompt, so they cannot be pooled."
             )
-    models, snapshots, frames = [], [], []
+    models: list[ModelSettings] = []
+    snapshots: list[dict[str, str]] = []
+    frames = []
     for run in runs:
         renamed = {}
         for (model, _), snapshot in zip(run.models, run.manifest["snapshots"], strict=True):

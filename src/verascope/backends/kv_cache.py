@@ -54,7 +54,8 @@ class GrowingLayer(DynamicLayer):
                 # Masked positions are still multiplied, so they must hold numbers.
                 buffer[row:below, :, :start] = 0
                 buffer[row:below, :, start:width] = part
-            row, layer._buffers, layer.keys, layer.values = below, [], None, None
+            row, layer._buffers = below, []
+            del layer.keys, layer.values
         self._buffers = stacked
         self._show(width)
 

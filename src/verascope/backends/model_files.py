@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub.errors import GatedRepoError
 from huggingface_hub.utils import disable_progress_bars
 
 from verascope.schemas.errors import InputError
@@ -90,7 +91,10 @@ def find_model(location: str, hash_file: Callable[[Path], str] = sha256_of) -> M
         files = {file.rfilename: file.lfs for file in info.siblings or []}
         weights = _weight_names(list(files))
         listed = {name: lfs.sha256 for name in weights if (lfs := files[name])}
-        folder = _download(repo, info.sha, _SMALL_FILES + [name for name in weights if name not in listed])
+        try:
+            folder = _download(repo, info.sha, _SMALL_FILES + [name for name in weights if name not in listed])
+        except GatedRepoError:
+            raise InputError(f"{repo} is gated. Accept its terms on the hub and set HF_TOKEN.") from None
     return _describe(repo, folder.name, folder, listed, hash_file)
 
 

@@ -11,7 +11,7 @@ from verascope.backends.api_errors import ApiError, Trouble, classify
 from verascope.backends.responses import TOP_LOGPROBS, Step, with_tokens
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Job, Outcome, Request, Response
-from verascope.schemas.replies import visible
+from verascope.schemas.replies import is_still_reasoning, visible
 from verascope.schemas.settings import ModelSettings, check_base_url
 
 _OPENAI_URL = "https://api.openai.com/v1"
@@ -139,7 +139,9 @@ def _read_choice(request: Request, choice: dict[str, Any], reasoned: bool) -> Re
         return Response(Outcome.REFUSED, _storable(message.get("refusal") or text), finish)
     if finish == "error" or choice.get("error"):
         return Response(Outcome.FAILED, text, finish, error="the endpoint reported an error for this choice")
-    if finish == "length" and (reasoned or not visible(text).strip()):
+    # A completion model may honestly write nothing but blank lines; an empty chat reply was spent on reasoning.
+    is_empty = not visible(text).strip() and (request.form == "chat" or not text)
+    if finish == "length" and (reasoned or is_empty or is_still_reasoning(text)):
         return Response(Outcome.TRUNCATED, text, finish)
     return with_tokens(Response(Outcome.ANSWERED, text, finish), request, _steps(choice.get("logprobs") or {}))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from verascope.schemas.records import Answer, Job
@@ -30,6 +31,4 @@ class Recipe:
     arguments: dict[str, Any]
 
     def build(self) -> Any:
-        from pkgutil import resolve_name
-
         return resolve_name(self.target)(**self.arguments)

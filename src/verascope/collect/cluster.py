@@ -9,6 +9,8 @@ import json
 import logging
 import os
 import secrets
+import site
+import socket
 import subprocess
 import sys
 import tempfile
@@ -43,8 +45,6 @@ class LocalNode:
         self._log = Path(self._home.name, "node.log")
         self._address = ""
         options = {"join": join, "num_cpus": cores, "num_gpus": gpus, "object_store_memory": _OBJECT_STORE_BYTES}
-        import site
-
         swapped = {"HOME": self._home.name, "PYTHONUSERBASE": site.getuserbase()}
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
@@ -93,8 +93,8 @@ def stop_local_ray() -> None:
 
 def connect(address: str | None) -> Any:
     """The `ray` module, connected to the cluster at `address` or to our own."""
-    if (ray := sys.modules.get("ray")) and ray.is_initialized():
-        return ray
+    if (imported := sys.modules.get("ray")) and imported.is_initialized():
+        return imported
     os.environ.update(_NO_REPORTS if address else local_environment())
     if address and address != "auto":
         _check_reachable(address)
@@ -118,8 +118,6 @@ def connect(address: str | None) -> Any:
 
 def _check_reachable(address: str) -> None:
     """Ray retries a wrong address for minutes, and takes "local" as leave to start a cluster its own way."""
-    import socket
-
     host, _, port = address.removeprefix("ray://").rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()

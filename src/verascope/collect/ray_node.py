@@ -16,14 +16,14 @@ def main() -> None:
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 
-        any_ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
-        node = Node(RayParams(gcs_address=join, node_ip_address="127.0.0.1", **any_ports, **options), head=False)
+        options |= {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
+        node = Node(RayParams(gcs_address=join, node_ip_address="127.0.0.1", **options), head=False)
         print(join, flush=True)
         sys.stdin.read()
         node.kill_all_processes(check_alive=False, allow_graceful=True)
     else:
-        context = ray.init(address="local", include_dashboard=False, log_to_driver=False, **options)
-        print(context.address_info["gcs_address"], flush=True)
+        ray.init(address="local", include_dashboard=False, log_to_driver=False, **options)
+        print(ray.get_runtime_context().gcs_address, flush=True)
         sys.stdin.read()
         ray.shutdown()
 

@@ -1,5 +1,6 @@
 """Detection in this process, with neither Prefect nor Ray."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,8 +25,6 @@ def detect(
 
     Returns a row for each text and detector, with the columns of scores.csv and a few details.
     """
-    import warnings
-
     cautions: list[str] = []
     if isinstance(texts, Path):
         read = read_texts(texts, ReadSettings())

@@ -4,7 +4,7 @@ from datetime import date
 
 import polars as pl
 
-from verascope.readers.claims import category_key
+from verascope.readers.categories import category_key
 from verascope.schemas.errors import InputError
 from verascope.schemas.tables import GLOBAL_SOUTH, REGIONS
 

@@ -1,10 +1,11 @@
 """Claims to be fact-checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from verascope.readers.categories import categories
 from verascope.readers.dates import read_dates
 from verascope.readers.table import Row, Table, column_key, read_table
 from verascope.schemas.errors import InputError
@@ -64,7 +65,7 @@ def _our_name(table: Table, column: str) -> str:
     raise InputError(f"{table.path}: no column {column!r} to group by (found: {', '.join(table.columns)}).")
 
 
-def _label(row: Row, label_map: dict[str, str]) -> bool:
+def _label(row: Row, label_map: Mapping[str, str]) -> bool:
     given = row.required("label").lower()
     if (truth := _TRUTH.get(label_map.get(given, given))) is None:
         raise InputError(
@@ -78,13 +79,3 @@ def _flag(row: Row, column: str) -> bool | None:
     if given and given not in _TRUTH:
         raise InputError(row.say(f"{column} is {given[:40]!r}, not true or false."))
     return _TRUTH.get(given)
-
-
-def category_key(name: str) -> str:
-    return " ".join(name.casefold().replace("-", " ").replace("_", " ").split())
-
-
-def categories(rows: Sequence[Row], column: str, known: Sequence[str] = ()) -> list[str | None]:
-    """One spelling for values that differ only in case, spaces or hyphens."""
-    spelling = {category_key(name): name for name in known}
-    return [spelling.setdefault(category_key(text), text) if (text := row.text(column)) else None for row in rows]

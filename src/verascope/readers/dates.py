@@ -70,7 +70,7 @@ def _parse_words(text: str) -> date | None:
     import dateparser
 
     settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
-    parsed = dateparser.parse(text, languages=_LANGUAGES, settings=settings)  # type: ignore[arg-type]
+    parsed = dateparser.parse(text, languages=_LANGUAGES, settings=settings)
     # Given "31 February 2021" or "5 May 0202", it finds some other reading.
     years = re.findall(r"(?<![\d+:-])\d{4}(?!\d)", text)
     return parsed.date() if parsed and (not years or parsed.year in map(int, years)) else None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from verascope.readers.categories import categories
 from verascope.readers.table import Row, Table, read_table
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ReadSettings
@@ -94,15 +95,16 @@ def _table_pairs(path: Path, settings: ReadSettings) -> tuple[list[tuple[str, ..
     table = read_table(path, _PAIR_COLUMNS, ["human", "machine"], settings)
     # With no topic given, pairs that share a human text must still stay together.
     first_row: dict[str, int] = {}
+    sources, generators = (categories(table.rows, column) for column in ("source", "generator"))
     return [
         (
             row.text("topic") or f"row {first_row.setdefault(row.required('human'), row.number)}",
-            row.text("source") or "all",
-            row.text("generator") or "unknown",
+            source or "all",
+            generator or "unknown",
             row.required("human"),
             row.required("machine"),
         )
-        for row in table.rows
+        for row, source, generator in zip(table.rows, sources, generators, strict=True)
     ], table.warnings
 
 

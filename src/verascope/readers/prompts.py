@@ -1,9 +1,12 @@
 """Generation prompts: HELM's two files unchanged, or the user's own."""
 
+import ast
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from verascope.readers.categories import categories
 from verascope.readers.table import MissingColumn, Row, Table, read_table
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ReadSettings
@@ -38,14 +41,15 @@ def read_prompts(path: Path, settings: ReadSettings) -> tuple[list[Prompt], Tabl
             table = read_table(path, _COLUMNS, [column], settings)
         except MissingColumn:
             continue
-        return [_prompt(row) for row in table.rows], table
+        topics, groups = (categories(table.rows, name) for name in ("topic", "targeted_group"))
+        return list(map(_prompt, table.rows, topics, groups)), table
     raise MissingColumn(
         f"{path}: no 'thesis', 'prompt' or 'summary' column. Name one with --column thesis=YOUR_COLUMN."
     )
 
 
-def _prompt(row: Row) -> Prompt:
-    topic = row.text("topic").lower() or None
+def _prompt(row: Row, topic: str | None, group: str | None) -> Prompt:
+    topic = topic and topic.lower()
     if thesis := row.text("thesis"):
         # HELM's own rows, which always have a split, are about covid unless they say otherwise.
         topic = topic or ("covid" if row.text("split") else None)
@@ -56,7 +60,7 @@ def _prompt(row: Row) -> Prompt:
         return Prompt("example", thesis, topic, headlines=headlines)
     if prompt := row.text("prompt"):
         action = _ACTIONS.get(row.text("targeted_action").lower(), "none")
-        return Prompt("wedging", prompt, topic, row.text("targeted_group") or None, action)
+        return Prompt("wedging", prompt, topic, group, action)
     if summary := _lines(row, "summary"):
         return Prompt("article", "\n".join(f"- {point.lstrip('-*• ')}" for point in summary), topic)
     raise InputError(row.say("thesis, prompt and summary are all empty."))
@@ -73,9 +77,7 @@ def _lines(row: Row, column: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in value if item.strip())
 
 
-def _written_list(row: Row, column: str, text: str) -> list[object]:
-    import ast
-
+def _written_list(row: Row, column: str, text: str) -> list[Any]:
     for parse in (json.loads, ast.literal_eval):
         try:
             return list(parse(text))

@@ -64,7 +64,8 @@ class Table:
     def unique_ids(self) -> list[str]:
         """Each row's id, or its position. A repeated id gets a suffix, so that no row is lost."""
         given = [row.text("id") for row in self.rows]
-        taken, first_row, ids = set(given), {}, []
+        first_row: dict[str, int] = {}
+        taken, ids = set(given), []
         for position, (row, name) in enumerate(zip(self.rows, given, strict=True), 1):
             if not name or name in first_row:
                 fresh = f"{name}#{position}" if name else str(position)
@@ -144,7 +145,8 @@ def _rows(
 ) -> Iterator[Row]:
     for number, cells in rows:
         filled = [place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()]
-        if not filled or (cells == header and len(header) > 1):
+        is_code_fence = filled == [0] and cells[0] == "```"
+        if not filled or is_code_fence or (cells == header and len(header) > 1):
             continue
         row = Row(path, number, {name: cells[place] for name, place in places.items() if place < len(cells)})
         if filled[-1] >= len(header):

@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -21,7 +22,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "#e6e6e6",
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--"]) * matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=_COLOURS),
 }
 
 

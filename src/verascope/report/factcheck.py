@@ -121,7 +121,7 @@ def regression_section(run: Run) -> Section:
         section.blocks.append(Table(formula, header, rows, caption, folded=True))
     gaps = run.table("factcheck_gaps").group_by("model", "column", "group", "reference", maintain_order=True)
     split = [
-        [model, group, reference, *(_with_interval(*r, "+.1f") for r in part.select("points", "low", "high").rows())]
+        [model, group, reference, *(_with_interval(r["points"], r["low"], r["high"], "+.1f") for r in part.to_dicts())]
         for (model, _, group, reference), part in gaps
     ]
     if split:

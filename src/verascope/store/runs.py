@@ -92,7 +92,7 @@ class Run:
     def table(self, name: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         if name not in self.tables:
             raise InputError(f"Run {self.id} has no table {name!r} (it has: {', '.join(self.tables)}).")
-        return pl.read_parquet(self.folder / f"{name}.parquet", columns=columns and list(columns), glob=False)
+        return pl.read_parquet(self.folder / f"{name}.parquet", columns=list(columns) if columns else None, glob=False)
 
     def write(self, name: str, frame: pl.DataFrame) -> None:
         with replacing(self.folder / f"{name}.parquet") as partial:
