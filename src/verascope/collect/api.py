@@ -109,7 +109,7 @@ class ApiExecutor:
                     continue
                 answers = [Answer(job.request, r, Response(outcome, error=earlier[-1], sent=sent)) for r in asked]
             else:
-                self._limiter.accepted((reply.prompt_tokens or 0) + (reply.completion_tokens or 0) - expected)
+                self._limiter.accepted(sent_at, (reply.prompt_tokens or 0) + (reply.completion_tokens or 0) - expected)
                 self._failures, self._last_accepted = 0, time.monotonic()
                 answers = self._answers(job, asked, reply, sent)
                 if not self._is_expected_snapshot(reply, answers):

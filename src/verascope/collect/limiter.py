@@ -9,6 +9,7 @@ _MARGIN = 1.02
 # A sleep always ends late; this much lost time may be made up.
 _CATCH_UP = 0.02
 _DOUBLING_SECONDS = 60
+_PROOF_HALF_LIFE = 300
 
 
 class Limiter:
@@ -16,7 +17,7 @@ class Limiter:
         self._request_gap = 60 * _MARGIN / rpm if rpm else 0.0
         self._token_gap = 60 * _MARGIN / tpm if tpm else 0.0
         self._next_at = self._paused_until = self._refused_at = 0.0
-        self._found_rate = math.inf
+        self._found_rate, self._proven_rate = math.inf, 0.0
         self._accepted = 0
         self._queue = asyncio.Lock()
 
@@ -39,8 +40,8 @@ class Limiter:
         calm = max(0.0, now - self._paused_until) / _DOUBLING_SECONDS
         return self._found_rate * (1 + calm + calm**3)
 
-    def accepted(self, tokens_over_estimate: int = 0) -> None:
-        self._accepted += 1
+    def accepted(self, sent_at: float, tokens_over_estimate: int) -> None:
+        self._accepted += sent_at > self._refused_at
         self._next_at += max(0, tokens_over_estimate) * self._token_gap
 
     def refused(self, sent_at: float, retry_after: float | None) -> None:
@@ -53,6 +54,9 @@ class Limiter:
                 # overall, and at most what we got while we were sending.
                 overall = self._accepted / (now - self._refused_at)
                 sending = self._accepted / max(now - self._paused_until, 1e-3)
-                self._found_rate = math.sqrt(overall * sending)
+                # A busy server refuses some requests at any pace, so never fall below what it has lately taken.
+                fading = 0.5 ** ((now - self._refused_at) / _PROOF_HALF_LIFE)
+                self._proven_rate = max(overall, self._proven_rate * fading)
+                self._found_rate = max(self._proven_rate, math.sqrt(overall * sending))
             self._refused_at, self._accepted = now, 0
         self._paused_until = max(self._paused_until, now + pause)
