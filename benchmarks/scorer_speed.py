@@ -24,15 +24,15 @@ from verascope.schemas.scores import TokenScores
 from verascope.schemas.settings import DetectionSettings, EngineSettings, ReadSettings
 
 
-def one_by_one(observer: Any, performer: Any, tokens: torch.Tensor) -> list[float]:
+def one_by_one(observer: Any, performer: Any, tokens: torch.Tensor, dtype: Any = torch.float32) -> list[float]:
     """Each detector makes its own passes, and a rank comes from sorting the vocabulary."""
     actual = (range(tokens.shape[1] - 1), tokens[0, 1:])
-    p, q = (model(tokens).logits[0].log_softmax(-1) for model in (observer, performer))
+    p, q = (model(tokens).logits[0].log_softmax(-1, dtype=dtype) for model in (observer, performer))
     binoculars = q[actual].mean() / (p.exp() * q).sum(1).mean()
-    p, q = (model(tokens).logits[0, :-1].log_softmax(-1) for model in (observer, performer))
+    p, q = (model(tokens).logits[0, :-1].log_softmax(-1, dtype=dtype) for model in (observer, performer))
     mean = (p.exp() * q).sum(1)
     curvature = (q[actual] - mean).sum() / ((p.exp() * q**2).sum(1) - mean**2).sum().sqrt()
-    p = observer(tokens).logits[0, :-1].log_softmax(-1)
+    p = observer(tokens).logits[0, :-1].log_softmax(-1, dtype=dtype)
     ranks = (p.argsort(1, descending=True) == tokens[0, 1:, None]).nonzero()[:, 1] + 1
     return [float(binoculars), float(curvature), float(-p[actual].mean() / ranks.log().mean())]
 
@@ -76,8 +76,10 @@ def speed(texts: list[str]) -> None:
     print(f"{len(texts)} texts, {sum(tokens(text).numel() for text in texts) / seconds['scorer']:.0f} tokens a second")
     for name, took in seconds.items():
         print(f"{name}: {took:.1f} s; the scorer takes {seconds['scorer'] / took:.2f} times as long")
-    gap = (torch.tensor(results["scorer"]) - torch.tensor(results["one by one"])).abs().max()
-    print(f"largest difference between the scores: {gap:.1e}")
+    # In float32 the plain way has rounding errors of its own, so the reference sums in float64.
+    exact = torch.tensor([one_by_one(*stock, tokens(text), torch.float64) for text in texts[:4]])
+    for name in ("scorer", "one by one"):
+        print(f"{name}: largest error {(torch.tensor(results[name][:4]) - exact).abs().max():.1e}")
     stored = [TokenScores.from_bytes(found) for found in scorer.score(texts[:6])] * (len(texts) // 6)
     extra, _ = timed(
         lambda: [bench.profile.model.score(text, s) for text, s in zip(texts[:6] * len(texts), stored, strict=False)]

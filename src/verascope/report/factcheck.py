@@ -53,9 +53,14 @@ def _stability(metrics: pl.DataFrame) -> list[Chart]:
         x=pl.col("condition").str.extract(r"temperature=([\d.]+)").cast(pl.Float64),
         series=pl.format("{}, {} labels", "model", pl.col("condition").str.extract(r"labels=(\d)")),
     )
+    shown = [
+        ("mode_frequency", "Stability", "Mode frequency. Replies that are all invalid also agree: see certainty."),
+        ("certainty_rate", "Certainty", "Claims with a majority for true or for false."),
+        ("accuracy", "Accuracy", ""),
+    ]
     return [
-        Chart(f"{name} against temperature", charts.lines(rows.filter(metric=metric), "Temperature", name))
-        for metric, name in (("mode_frequency", "Stability (mode frequency)"), ("accuracy", "Accuracy"))
+        Chart(f"{name} against temperature", charts.lines(rows.filter(metric=metric), "Temperature", name), caption)
+        for metric, name, caption in shown
         if rows["x"].drop_nulls().n_unique() > 1
     ]
 
