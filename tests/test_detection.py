@@ -3,7 +3,7 @@ import random
 import numpy as np
 import polars as pl
 import pytest
-from helpers import GPT2, TEXTS, cli, metric, run_flow, write_jsonl
+from helpers import DATA, GPT2, TEXTS, cli, metric, run_flow, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -54,6 +54,11 @@ def test_the_default_detector_gives_calibrated_verdicts_and_resists_disguise():
     assert scores["verdict"].to_list() == ["human", "machine", "machine", "unsure", "unsure", "unscorable"]
     assert scores["score"][1] == scores["score"][2] and scores["lookalikes"][2] > 10
     assert scores["p_machine"][0] < 0.5 < scores["p_machine"][1] and scores["p_machine"][3:].null_count() == 3
+
+
+def test_a_profile_of_format_1_scores_as_it_did():
+    scores = verascope.detect(BLAND, DetectionSettings(profile=DATA / "profile-format-1.json"))
+    assert scores.select("score", "p_machine").row(0) == pytest.approx((4.4017, 0.9829), abs=1e-3)
 
 
 def test_adding_a_detector_costs_no_second_pass(monkeypatch):

@@ -63,7 +63,7 @@ class Calibration(BaseModel):
 
 
 class Profile(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     observer: BoundModel
     performer: BoundModel
     english_only: bool

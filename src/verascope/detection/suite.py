@@ -16,7 +16,7 @@ from verascope.detection.verdicts import calibration_warnings
 from verascope.readers.pan import read_pairs
 from verascope.readers.texts import read_texts
 from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.records import Outcome
+from verascope.schemas.records import Outcome, digest
 from verascope.schemas.replies import visible
 from verascope.schemas.settings import DetectionSettings, ModelSettings
 from verascope.stats.sampling import stratified_sample
@@ -53,6 +53,7 @@ def open_bench(run: Run, workers: Workers, default: Sequence[str], settings: Det
     bench = set_up_bench(settings or run.settings.detection, run.settings.engine, workers.hardware, default)
     models = [bench.pair.observer, bench.pair.performer] if bench.pair else []
     run.record(detector_snapshots=[asdict(s) for s in [*models, bench.perturber] if s])
+    run.record(detector_profile=digest(bench.profile.model_dump_json())[:20])
     if "train" not in run.manifest["suites"]:
         run.warn(SUITE, *bench.warnings, *calibration_warnings(bench))
     if OURS in bench.names and run.manifest["inputs"].get("pairs", {}).get("sha256", "?") in bench.profile.fitted_on:

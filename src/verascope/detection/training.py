@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from verascope.detection.detectors import DETECTORS, OURS, Bench, Evidence
-from verascope.detection.learned import LearnedModel, features
+from verascope.detection.features import features
+from verascope.detection.learned import LearnedModel
 from verascope.detection.measures import threshold_for
 from verascope.detection.profile import RATES, BoundModel, Calibration, Profile
 from verascope.detection.verdicts import is_english
@@ -60,7 +61,8 @@ def labelled(examples: Examples, pairs: pl.DataFrame) -> pl.DataFrame:
 def _fit(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> LearnedModel:
     # The shortest cut is mostly the opening, which may be a person's on both sides.
     chosen = chosen & rows["cut"].is_in([0, LENGTHS[1]]).to_numpy()
-    return LearnedModel.fit(examples.names, examples.x[chosen], rows["is_machine"].to_numpy()[chosen])
+    labels = (rows[column].to_numpy()[chosen] for column in ("is_machine", "generator"))
+    return LearnedModel.fit(examples.names, examples.x[chosen], *labels)
 
 
 def _unseen_scores(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray, column: str) -> np.ndarray:
@@ -162,7 +164,7 @@ def held_out_scores(examples: Examples, rows: pl.DataFrame, pairs: pl.DataFrame,
 
 def recalibrated(profile: Profile, examples: Examples, source: str) -> Profile:
     """The same weights, with thresholds set on the user's own human texts."""
-    ours = examples.x[:, [examples.names.index(name) for name in profile.model.weights]]
+    ours = examples.x[:, [examples.names.index(name) for name in profile.model.features]]
     rows = examples.rows.with_columns(pl.Series(OURS, profile.model.logits(ours)))
     calibrations = {}
     for name, old in profile.calibrations.items():
@@ -181,4 +183,4 @@ def recalibrated(profile: Profile, examples: Examples, source: str) -> Profile:
             intercepts=[old.at(old.intercepts, n) for n in lengths],
         )
     fitted_on = f"{profile.fitted_on}; thresholds from {source}"
-    return profile.model_copy(update={"calibrations": calibrations, "fitted_on": fitted_on})
+    return profile.model_copy(update={"format": 2, "calibrations": calibrations, "fitted_on": fitted_on})
