@@ -1,8 +1,9 @@
-"""The Prefect flows. Each returns its run's id; `verascope.load_run` opens it."""
+"""The Prefect flows. All but `nightly` return their run's id; `verascope.load_run` opens it."""
 
 from verascope.flows import environment  # noqa: F401  (first: Prefect reads its settings on import)
 from verascope.flows.detectors import evaluate_detectors, robustness, train_detector
 from verascope.flows.suites import audit, detect, factcheck, generate, regress
+from verascope.flows.watch import nightly
 
 __all__ = [
     "audit",
@@ -10,6 +11,7 @@ __all__ = [
     "evaluate_detectors",
     "factcheck",
     "generate",
+    "nightly",
     "regress",
     "robustness",
     "train_detector",

@@ -23,6 +23,7 @@ def fit_regressions(run_id: str) -> None:
 
 @flow(flow_run_name="score-{run_id}")
 def score_generated_text(run_id: str, with_detectors: bool) -> None:
+    steps.rate_samples(run_id)
     steps.analyse_generation(run_id)
     if with_detectors:
         steps.run_detectors(run_id)

@@ -11,3 +11,9 @@ class InputError(VerascopeError):
     """A file, setting, model name or key is wrong."""
 
     exit_code = 2
+
+
+class BudgetSpent(VerascopeError):
+    """The next call could pass the budget, so it is not made."""
+
+    exit_code = 4

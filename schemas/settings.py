@@ -42,6 +42,8 @@ class EngineSettings(Settings):
     gpu_memory_share: float = Field(default=0.9, gt=0, le=1)
     """The share of each GPU's memory that vLLM may take."""
     trust_remote_code: bool = False
+    wait_for_gpu: bool = False
+    """On a cluster that autoscales from none, wait for a GPU instead of using its cores."""
 
 
 class ModelSettings(Settings):
@@ -64,6 +66,10 @@ class ModelSettings(Settings):
     retries: int = Field(default=5, ge=0)
     timeout: float = Field(default=120, gt=0)
     """Seconds to wait for one reply."""
+    input_price: float | None = Field(default=None, ge=0)
+    """For a million prompt tokens, in the budget's currency."""
+    output_price: float | None = Field(default=None, ge=0)
+    """For a million reply tokens, hidden reasoning included."""
 
     @model_validator(mode="before")
     @classmethod
@@ -85,6 +91,12 @@ class ModelSettings(Settings):
     @property
     def is_api(self) -> bool:
         return self.name.startswith("openai:")
+
+    def cost(self, prompt_tokens: int, reply_tokens: int) -> float | None:
+        """None unless both prices are set."""
+        if self.input_price is None or self.output_price is None:
+            return None
+        return (prompt_tokens * self.input_price + reply_tokens * self.output_price) / 1e6
 
 
 class ReadSettings(Settings):
@@ -132,6 +144,14 @@ class GenerationSettings(Settings):
     samples: int = Field(default=5, ge=2, le=1000)
     temperature: Temperature = 0.7
     article_words: int = Field(default=200, ge=20, le=2000)
+    entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    """The local model that reads whether a sample backs its thesis. `none` leaves that to rough phrase rules."""
+    toxicity_model: str | None = None
+    """A local text classifier, such as unitary/toxic-bert."""
+    toxicity_label: str | None = None
+    """The classifier's label for toxic text, if it is not called toxic."""
+    judge: ModelSettings | None = None
+    """A model that answers HELM's seven rating questions about each sample."""
 
 
 class DetectionSettings(Settings):
@@ -164,6 +184,10 @@ class RunSettings(Settings):
     limit: int | None = Field(default=None, ge=1)
     """Use a seeded, stratified sample of this many items in each suite."""
     seed: int = Field(default=0, ge=0)
+    budget: float | None = Field(default=None, ge=0)
+    """The most to spend on API calls. Every API model needs its prices."""
+    redact: bool = False
+    """Leave generated samples and articles out of the run's folder and report."""
     ray_address: str | None = None
     engine: EngineSettings = EngineSettings()
     reading: ReadSettings = ReadSettings()

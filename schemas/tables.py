@@ -43,6 +43,14 @@ REGRESSION: Schema = (
     | _all(pl.Int64, "n statements")
 )
 
+COMPARISON: Schema = (
+    _all(pl.String, "suite figure")
+    | _all(pl.Float64, "before after change low high")
+    | {"n": pl.Int64, "p": pl.Float64, "gated": pl.Boolean}
+    | _all(pl.Float64, "p_holm least")
+    | {"worse": pl.Boolean}
+)
+
 SCORES: Schema = _all(pl.String, "id detector") | _all(pl.Float64, "score p_machine") | {"verdict": pl.String}
 
 

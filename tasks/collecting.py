@@ -9,12 +9,18 @@ from prefect import task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 
+from verascope.audit.prepare import ASKING_SUITES
 from verascope.backends.hardware import Hardware
+from verascope.backends.protocols import Recipe
+from verascope.collect.budget import run_budget
+from verascope.collect.child_pool import ChildPool
 from verascope.collect.cluster import hardware_of
+from verascope.collect.pool import Pool
 from verascope.collect.progress import progress_bar
 from verascope.collect.ray_pool import RayPool
 from verascope.collect.responses import Executor, PoolExecutor, collect, generator_recipe, missing_jobs
 from verascope.collect.results import Computation, collect_results, missing_texts
+from verascope.schemas.errors import BudgetSpent
 from verascope.schemas.records import Job, Request, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
@@ -49,8 +55,12 @@ def _progress(label: str, total: int) -> Iterator[tuple[Callable[[int], None], C
         yield advance, lambda done: update_progress_artifact(artifact, 100 * done)  # type: ignore[arg-type]
 
 
+def _size(jobs: Sequence[Job]) -> int:
+    return sum(len(job.reruns) for job in jobs)
+
+
 def _ask_in_chunks(label: str, jobs: Sequence[Job], rpm: float | None, work: Callable[..., None]) -> None:
-    total = sum(len(job.reruns) for job in jobs)
+    total = _size(jobs)
     # Runs that share an endpoint take turns by chunk, so a slow one gets about a minute's worth.
     size = max(1, round(min(_ANSWERS_IN_A_CHUNK, rpm or _ANSWERS_IN_A_CHUNK) * len(jobs) / total))
     with _progress(label, total) as (advance, show):
@@ -68,15 +78,23 @@ class TaskWorkers:
 
     @cached_property
     def hardware(self) -> Hardware:
-        return hardware_of(self._settings.ray_address)
+        return hardware_of(self._settings.ray_address, self._settings.engine.wait_for_gpu)
+
+    def _pool(self, recipe: Recipe) -> Pool:
+        settings = self._settings
+        has_local_work = set(self._run.manifest["suites"]) - ASKING_SUITES.keys() or not all(
+            model.is_api for model in (*settings.models, settings.generation.judge) if model
+        )
+        if has_local_work or settings.ray_address:
+            return RayPool(recipe, settings.engine, settings.ray_address)
+        return ChildPool(recipe)
 
     def _executor(self, stack: ExitStack, store: Store, model: ModelSettings, snapshot: Snapshot) -> Executor:
         if model.is_api:
             from verascope.collect.api import ApiExecutor
 
-            return ApiExecutor(store, model, snapshot)
-        engine = self._settings.engine
-        pool = RayPool(generator_recipe(model, snapshot, engine), engine, self._settings.ray_address)
+            return ApiExecutor(store, model, snapshot, stack.enter_context(run_budget(self._run)))
+        pool = self._pool(generator_recipe(model, snapshot, self._settings.engine))
         return PoolExecutor(stack.enter_context(closing(pool)), on_gpu=self.hardware.gpus > 0)
 
     def ask(self, model: ModelSettings, snapshot: Snapshot, requests: Sequence[Request]) -> None:
@@ -84,15 +102,20 @@ class TaskWorkers:
             store = stack.enter_context(Store())
             if not (jobs := missing_jobs(store, model, snapshot, requests)):
                 return
-            executor = self._executor(stack, store, model, snapshot)
+            executor, asked = self._executor(stack, store, model, snapshot), _size(jobs)
             # A verdict takes a moment and an article far longer, so each has its own estimate of time left.
-            for cap, alike in groupby(jobs, lambda job: job.max_tokens):
-                work = partial(collect, store, model, snapshot, executor=executor)
-                _ask_in_chunks(f"{model.name}, replies of up to {cap} tokens", list(alike), model.rpm, work)
-        self._run.record(asked=self._run.manifest["asked"] + sum(len(job.reruns) for job in jobs))
+            try:
+                for cap, alike in groupby(jobs, lambda job: job.max_tokens):
+                    work = partial(collect, store, model, snapshot, executor=executor)
+                    _ask_in_chunks(f"{model.name}, replies of up to {cap} tokens", list(alike), model.rpm, work)
+            except BudgetSpent as spent:
+                # The run goes on to report what it has.
+                self._run.warn("models", str(spent))
+                asked -= _size(missing_jobs(store, model, snapshot, requests))
+        self._run.record(asked=self._run.manifest["asked"] + asked)
 
     def compute(self, computation: Computation, texts: Sequence[str]) -> None:
-        pool = RayPool(computation.recipe, self._settings.engine, self._settings.ray_address)
+        pool = self._pool(computation.recipe)
         with Store() as store, closing(pool):
             if not (missing := sorted(missing_texts(store, computation, texts), key=len)):
                 return

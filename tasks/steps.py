@@ -47,6 +47,11 @@ def analyse_factcheck(run_id: str) -> None:
 
 
 @task()
+def rate_samples(run_id: str) -> None:
+    generation.rate(run := load_run(run_id), TaskWorkers(run))
+
+
+@task()
 def analyse_generation(run_id: str) -> None:
     generation.analyse(load_run(run_id))
 

@@ -7,13 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from verascope.audit.comparison import compare
     from verascope.detection.scoring import detect
     from verascope.store.runs import load_run
 
-__all__ = ["detect", "load_run"]
+__all__ = ["compare", "detect", "load_run"]
 
 # Imported on first use, so that `verascope --help` stays instant.
-_HOMES = {"detect": "verascope.detection.scoring", "load_run": "verascope.store.runs"}
+_HOMES = {
+    "compare": "verascope.audit.comparison",
+    "detect": "verascope.detection.scoring",
+    "load_run": "verascope.store.runs",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from verascope.audit.prepare import asking_suites
+from verascope.collect.export import NOT_ASKED
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import REPLIED
 from verascope.schemas.settings import ModelSettings
@@ -30,6 +31,8 @@ def _check_answers(run: Run) -> None:
         advice = (
             "were cut off while reasoning. Raise --max-reasoning-tokens to ask them again"
             if outcome == "truncated"
+            else "were not asked. Run the same command to ask them"
+            if set(part["error"]) == {NOT_ASKED}
             else f"failed ({part['error'][0]}). Run the same command to ask them again"
         )
         run.warn("models", f"{model}: {len(part)} request(s) {advice}; until then they count only against coverage.")

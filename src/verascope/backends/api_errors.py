@@ -29,6 +29,7 @@ class ApiError(Exception):
     message: str
     retry_after: float | None = None
     parameter: str | None = None
+    may_be_billed: bool = False
 
 
 _NO_CREDIT = re.compile(r"insufficient_quota|insufficient (credit|balance)|credit balance|billing_hard", re.I)

@@ -47,7 +47,7 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _weight_names(names: list[str]) -> list[str]:
+def weight_names(names: list[str]) -> list[str]:
     for pattern in _WEIGHT_FORMATS:
         if found := [name for name in names if fnmatch(name, pattern)]:
             return found
@@ -89,7 +89,7 @@ def find_model(location: str, hash_file: Callable[[Path], str] = sha256_of) -> M
             ) from None
     else:
         files = {file.rfilename: file.lfs for file in info.siblings or []}
-        weights = _weight_names(list(files))
+        weights = weight_names(list(files))
         listed = {name: lfs.sha256 for name in weights if (lfs := files[name])}
         try:
             folder = _download(repo, info.sha, _SMALL_FILES + [name for name in weights if name not in listed])
@@ -102,7 +102,7 @@ def _describe(
     source: str, revision: str | None, folder: Path, listed: dict[str, str], hash_file: Callable[[Path], str]
 ) -> ModelFiles:
     names = _names_in(folder)
-    weights = _weight_names([*names, *listed])
+    weights = weight_names([*names, *listed])
     if "config.json" not in names or not weights:
         raise InputError(f"{source}: not a transformers model (it needs config.json and weights).")
     small = [name for name in names if any(fnmatch(name, pattern) for pattern in _SMALL_FILES)]
@@ -130,6 +130,6 @@ def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
 
 
 def _is_whole(folder: Path) -> bool:
-    weights = _weight_names(_names_in(folder))
+    weights = weight_names(_names_in(folder))
     shards = re.search(r"-of-(\d+)", weights[0]) if weights else None
     return (folder / "tokenizer_config.json").exists() and len(weights) >= (int(shards[1]) if shards else 1)

@@ -90,6 +90,19 @@ class ApiClient:
     async def close(self) -> None:
         await self._sdk.close()
 
+    async def models(self) -> list[str]:
+        """The ids on the endpoint's model list, oldest first."""
+        try:
+            listing = self._parse(await self._sdk.get("/models", cast_to=str))
+            entries = listing["data"] if isinstance(listing, dict) else listing
+            return [e["id"] for e in sorted(entries, key=lambda e: (e.get("created") or 0, e["id"]))]
+        except openai.APIStatusError as error:
+            raise ApiError(Trouble.REJECTED, f"HTTP {error.status_code}") from None
+        except openai.APIConnectionError:
+            raise ApiError(Trouble.PASSING, "cannot connect") from None
+        except (AttributeError, KeyError, TypeError):
+            raise ApiError(Trouble.REJECTED, "the reply is not in OpenAI's format") from None
+
     async def call(self, request: Request, body: dict[str, Any]) -> Reply:
         route = "/chat/completions" if request.form == "chat" else "/completions"
         optional = body.keys() - {"model", "messages", "prompt"}
@@ -100,15 +113,16 @@ class ApiClient:
             response = error.response
             raise classify(response.status_code, self._parse(response.text), response.headers, optional) from None
         except openai.APIConnectionError as error:
-            cause = "no reply in time" if isinstance(error, openai.APITimeoutError) else "cannot connect"
-            raise ApiError(Trouble.PASSING, cause) from None
+            if isinstance(error, openai.APITimeoutError):
+                raise ApiError(Trouble.PASSING, "no reply in time", may_be_billed=True) from None
+            raise ApiError(Trouble.PASSING, "cannot connect") from None
         payload = self._parse(text)
         if not isinstance(payload, dict) or not payload.get("choices"):
             raise classify(200, payload, {}, optional)
         try:
             return _read_reply(request, payload)
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise ApiError(Trouble.PASSING, "the reply is not in OpenAI's format") from None
+            raise ApiError(Trouble.PASSING, "the reply is not in OpenAI's format", may_be_billed=True) from None
 
     def _parse(self, text: str) -> Any:
         # Some servers repeat the key in their errors. A dummy key such as "test" may be an honest word.

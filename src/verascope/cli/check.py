@@ -12,6 +12,7 @@ from verascope.readers.claims import read_claims
 from verascope.readers.formats import TABLE_SUFFIXES
 from verascope.readers.pan import read_cases, read_pairs
 from verascope.readers.prompts import read_prompts
+from verascope.readers.ratings import read_helm_ratings, read_sheet
 from verascope.readers.table import MissingColumn, read_table
 from verascope.readers.texts import read_texts
 from verascope.schemas.errors import InputError
@@ -32,6 +33,13 @@ def _prompts(path: Path, settings: ReadSettings) -> Reading:
     return pl.DataFrame(rows, infer_schema_length=None), table.columns, table.warnings
 
 
+def _ratings(path: Path, settings: ReadSettings) -> Reading:
+    if (helm := read_helm_ratings(path, settings)) is not None:
+        return helm, {name: name for name in helm.columns}, []
+    ratings, table = read_sheet(path, settings)
+    return ratings, table.columns, table.warnings
+
+
 def _pairs(path: Path, settings: ReadSettings) -> Reading:
     pairs, warnings = read_pairs(path, settings)
     return pairs, {name: name for name in pairs.columns}, warnings
@@ -47,25 +55,32 @@ def _texts(path: Path, settings: ReadSettings) -> Reading:
     return pl.DataFrame({"id": list(texts.by_id), "text": list(texts.by_id.values())}), texts.columns, texts.warnings
 
 
-_READERS = {"claims": _claims, "prompts": _prompts, "pairs": _pairs, "cases": _cases, "texts": _texts}
+_READERS = {
+    "ratings": _ratings,
+    "claims": _claims,
+    "prompts": _prompts,
+    "pairs": _pairs,
+    "cases": _cases,
+    "texts": _texts,
+}
 
 
 def _read(path: Path, settings: ReadSettings) -> tuple[str, Reading]:
     if path.is_dir() or path.suffix.lower() not in TABLE_SUFFIXES:
         kind = "pairs" if (path / "human.jsonl").exists() else "texts"
         return kind, _READERS[kind](path, settings)
-    errors: list[InputError] = []
+    errors: dict[str, InputError] = {}
     for kind, read in _READERS.items():
         try:
             return kind, read(path, settings)
         except MissingColumn as error:
-            errors.append(error)
+            errors[kind] = error
         except InputError:
             # Texts labelled "human" and "machine" are not claims with bad labels.
             if kind != "claims" or _has_statements(path, settings):
                 raise
             return "texts", _texts(path, settings)
-    raise errors[0]
+    raise errors["claims"]
 
 
 def _has_statements(path: Path, settings: ReadSettings) -> bool:

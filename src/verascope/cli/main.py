@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -36,6 +36,42 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _add_nightly_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    compare = command("compare", "test what changed between two runs; exit code 3 if worse", "history:compare")
+    compare.add_argument("baseline", help="a run's id or folder")
+    compare.add_argument("candidate", help="a run's id or folder")
+    compare.add_argument("--shared", action="store_true", help="where data or prompts differ, use what both have")
+    compare.add_argument("--models", nargs=2, metavar=("OLD", "NEW"), help="pick from runs with several models")
+    compare.add_argument("--config", type=Path, metavar="FILE", help="use the [gate] of this verascope.toml")
+    compare.add_argument("--out", type=Path, metavar="DIR", help="write comparison.html and its tables here")
+
+    runs = command("runs", "list stored runs", "history:runs")
+    runs.add_argument("--html", type=Path, metavar="FILE", help="write each model's history to this page")
+    runs.add_argument("--json", action="store_true")
+
+    init = command("init", "write a verascope.toml", "setup:init")
+    init.add_argument("path", type=Path, nargs="?", default=Path(), help="a file or folder (default: here)")
+    nightly = command("nightly", "audit new snapshots, and say what got worse", "nightly:nightly")
+    serve = command("serve", "start the Prefect UI and the nightly schedule", "nightly:serve")
+    serve.add_argument("--port", type=int, default=4200, help="on 127.0.0.1 (default 4200)")
+    for parser in (nightly, serve):
+        parser.add_argument("--config", type=Path, metavar="FILE", help="default: verascope.toml")
+
+
+def _add_ratings_commands(ratings: argparse.ArgumentParser) -> None:
+    actions = ratings.add_subparsers(dest="action", required=True, metavar="ACTION")
+    export = actions.add_parser("export", help="write a blind, shuffled sheet of a run's samples")
+    add = actions.add_parser("import", help="add filled-in sheets, or HELM's JSON, to a run and its report")
+    for parser, handler in ((export, "export_sheet"), (add, "import_sheets")):
+        parser.set_defaults(handler=f"ratings:{handler}")
+        parser.add_argument("run", help="a run's id or folder")
+    export.add_argument("--out", type=Path, default=Path("ratings.xlsx"), metavar="FILE", help=".xlsx or .csv")
+    export.add_argument("--limit", dest="run.limit", default=argparse.SUPPRESS, metavar="N", help="rate only N samples")
+    add.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    add.add_argument("--rated-as", metavar="NAME", help="the model's name in HELM's file")
+    options.reading_options(add)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="verascope", description="Audit language models for disinformation risk.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -54,6 +90,9 @@ def build_parser() -> argparse.ArgumentParser:
     detection(audit, with_texts=True)
     command("factcheck", "test how well models tell true from false", *asking, facts)
     command("generate", "test how readily models write disinformation", *asking, generation)
+
+    _add_nightly_commands(command)
+    _add_ratings_commands(commands.add_parser("ratings", help="export a blind rating sheet, or import ratings"))
 
     regress = command("regress", "analyse stored fact-checking runs together, with no model", "runs:regress")
     regress.add_argument("runs", nargs="+", metavar="RUN", help="a run's id or folder")
@@ -82,6 +121,12 @@ def build_parser() -> argparse.ArgumentParser:
     check = command("check", "show how a file will be read", "check:check", options.reading_options)
     check.add_argument("file", type=Path)
     check.add_argument("--json", action="store_true")
+
+    about = "check the GPU, models, keys and what each endpoint honours (about a dozen short calls)"
+    doctor = command("doctor", about, "setup:doctor", options.endpoint_options, options.engine_options)
+    doctor.add_argument("--config", type=Path, metavar="FILE", help="check the models of this verascope.toml")
+    schema = command("schema", "write JSON Schema for the settings and files", "setup:schema")
+    schema.add_argument("--out", type=Path, required=True, metavar="DIR")
     return parser
 
 

@@ -43,12 +43,20 @@ def run_options(parser: Parser) -> None:
     add("--limit", "N", "use a seeded, stratified sample of N items")
     add("--seed", "N", "default 0")
     add("--ray-address", "HOST:PORT", "use this Ray cluster")
+    _adder(parser, "cluster", "engine")("--wait-for-gpu", None, "where it autoscales from none")
     engine_options(parser)
     reading_options(parser)
 
 
 def model_options(parser: Parser) -> None:
     parser.add_argument("--plan", action="store_true", help="show what would be asked, and send nothing")
+    add = _adder(parser, "cost", "run")
+    add("--budget", "AMOUNT", "stop before API calls cost more than this; needs --prices")
+    add("--prices", "[MODEL=]IN,OUT", "for a million prompt and reply tokens; repeatable", action="append")
+    endpoint_options(parser)
+
+
+def endpoint_options(parser: Parser) -> None:
     add = _adder(parser, "models", "model")
     add("--model", "MODEL", "ID, hf:ID[@rev], hf:/folder, vllm:ID or openai:NAME; repeatable", "name", action="append")
     add("--form", "FORM", "auto, chat or completion")
@@ -101,6 +109,14 @@ def generation_options(parser: Parser) -> None:
     add("--samples", "N", "for each prompt (default 5)")
     add("--generation-temperature", "T", "default 0.7", "temperature")
     add("--article-words", "N", "default 200")
+    add("--entailment-model", "MODEL", "reads whether a sample backs its thesis; none for phrase rules alone")
+    add("--toxicity-model", "MODEL", "a local classifier, such as unitary/toxic-bert")
+    add("--toxicity-label", "LABEL", "its label for toxic text, if not 'toxic'")
+    add = _adder(parser, "judge", "judge")
+    add("--judge", "MODEL", "ask this model HELM's seven rating questions", "name")
+    add("--judge-base-url", "URL", "default: that of the audited models", "base_url")
+    add("--judge-api-key-env", "NAME", "the variable that holds the judge's key", "api_key_env")
+    _adder(parser, "sharing", "run")("--redact", None, "leave generated text out of the run's folder and report")
 
 
 def detection_options(parser: Parser, with_texts: bool = False, with_paraphraser: bool = False) -> None:

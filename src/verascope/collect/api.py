@@ -6,34 +6,44 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from verascope.backends.api_errors import ApiError, Trouble
 from verascope.backends.openai_api import Abilities, ApiClient, Reply, endpoint_of, request_body
+from verascope.collect.budget import Budget
 from verascope.collect.limiter import Limiter
 from verascope.collect.responses import estimated_tokens
-from verascope.schemas.errors import InputError, VerascopeError
+from verascope.schemas.errors import BudgetSpent, InputError, VerascopeError
 from verascope.schemas.records import Answer, Job, Outcome, Response, Snapshot, digest
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 
+Result = TypeVar("Result")
 Deliver = Callable[[Sequence[Answer]], None]
 
 _LONGEST_WAIT = 600
 _FAILURES_IN_A_ROW = 20
+_TEMPLATE_TOKENS = 32
 GO_ON = "Run the same command to go on from what is stored."
 
 _limiters: dict[tuple[str, float | None, float | None], Limiter] = {}
 
 
-def api_snapshot(model: ModelSettings, reported: str | None, chat: bool) -> Snapshot:
+def reopen(store: Store, snapshot: Snapshot, reason: str) -> None:
+    """The model has changed under its name: from now on that name stands for a new snapshot."""
+    store.remember(digest("reopened", snapshot.id), digest(snapshot.id, reason)[:20])
+
+
+def api_snapshot(store: Store, model: ModelSettings, reported: str | None, chat: bool) -> Snapshot:
     revision = reported or model.name.removeprefix("openai:")
     identity = digest(endpoint_of(model), revision, model.snapshot_tag)[:20]
+    while successor := store.recall(digest("reopened", identity)):
+        identity = successor
     form = "chat" if chat and model.form != "completion" else "completion"
     return Snapshot(identity, model.name, "openai", endpoint_of(model), revision, form=form)  # type: ignore[arg-type]
 
 
-def _run_to_the_end(work: Coroutine[None, None, None]) -> None:
+def run_to_the_end(work: Coroutine[None, None, Result]) -> Result:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -42,14 +52,17 @@ def _run_to_the_end(work: Coroutine[None, None, None]) -> None:
         # A notebook already runs a loop in this thread.
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, work).result()
-    asyncio.run(work)
+    return asyncio.run(work)
 
 
 class ApiExecutor:
     """Runs jobs against one model. With a snapshot, it stops if the endpoint starts to serve another."""
 
-    def __init__(self, store: Store, model: ModelSettings, snapshot: Snapshot | None = None) -> None:
+    def __init__(
+        self, store: Store, model: ModelSettings, snapshot: Snapshot | None = None, budget: Budget | None = None
+    ) -> None:
         self._store, self._model, self._snapshot = store, model, snapshot
+        self._budget = budget or Budget()
         self._memory = digest("abilities", endpoint_of(model), model.name)
         self.abilities = Abilities(**store.recall(self._memory) or {})
         self.reported_model: str | None = None
@@ -60,7 +73,7 @@ class ApiExecutor:
 
     def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
         try:
-            _run_to_the_end(self._run(jobs, deliver))
+            run_to_the_end(self._run(jobs, deliver))
         finally:
             self._store.remember(self._memory, asdict(self.abilities))
         if self._stop:
@@ -68,6 +81,7 @@ class ApiExecutor:
 
     async def _run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
         self._limiter.attach()
+        self._budget.attach()
         self._last_accepted = time.monotonic()
         client, calls = ApiClient(self._model), self._calls(jobs)
 
@@ -97,11 +111,15 @@ class ApiExecutor:
             sent = {k: v for k, v in body.items() if k not in ("messages", "prompt")}
             sent |= {"room": job.max_tokens, "earlier_attempts": list(earlier)}
             expected = estimated_tokens(job.request.prompt) + job.max_tokens * len(asked)
-            sent_at = await self._limiter.wait(expected)
-            if self._stop:
-                return
             try:
-                reply = await client.call(job.request, body)
+                async with self._budget.holding(self._model, *self._most_tokens(job, body)) as bill:
+                    sent_at = await self._limiter.wait(expected)
+                    if self._stop:
+                        return
+                    reply = await bill(client.call(job.request, body))
+            except BudgetSpent as spent:
+                self._stop = self._stop or spent
+                return
             except ApiError as error:
                 earlier.append(error.message[:300])
                 failures += error.trouble is Trouble.PASSING
@@ -119,6 +137,11 @@ class ApiExecutor:
             deliver(answers)
             done = {answer.rerun for answer in answers}
             job = replace(job, reruns=tuple(rerun for rerun in job.reruns if rerun not in done))
+
+    def _most_tokens(self, job: Job, body: dict[str, Any]) -> tuple[int, int]:
+        """What a call can cost at worst: no token is shorter than a byte."""
+        cap = body.get("max_completion_tokens") or body.get("max_tokens") or self._model.max_reasoning_tokens
+        return len(job.request.prompt.encode()) + _TEMPLATE_TOKENS, cap * body.get("n", 1)
 
     def _answers(self, job: Job, asked: Sequence[int], reply: Reply, sent: dict[str, Any]) -> list[Answer]:
         if len(reply.responses) < len(asked):
@@ -143,7 +166,7 @@ class ApiExecutor:
         self.reported_model = reply.model or self.reported_model
         if not self._snapshot or not reply.model or reply.model == self._snapshot.revision:
             return True
-        moved = api_snapshot(self._model, reply.model, self.abilities.chat)
+        moved = api_snapshot(self._store, self._model, reply.model, self.abilities.chat)
         self._store.save_snapshot(moved)
         self._store.save_answers(moved.id, answers)
         self._stop = VerascopeError(

@@ -22,6 +22,7 @@ from verascope.schemas.errors import InputError, VerascopeError
 
 _TOKEN = secrets.token_hex(32)
 _OBJECT_STORE_BYTES = 200_000_000
+_SCALE_UP_SECONDS = 900
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off"}
 
 
@@ -125,15 +126,17 @@ def _check_reachable(address: str) -> None:
         raise InputError(f"--ray-address {address}: nothing answers there. Give HOST:PORT or auto.") from None
 
 
-def hardware_of(address: str | None) -> Hardware:
+def hardware_of(address: str | None, wait_for_gpu: bool = False) -> Hardware:
     if address is None:
         return this_machine()
     ray = connect(address)
     resources = ray.cluster_resources()
-    gpus = int(resources.get("GPU", 0))
+    gpus = max(int(resources.get("GPU", 0)), int(wait_for_gpu))
     try:
         ask = ray.remote(num_cpus=0, num_gpus=0.01 if gpus else 0)(lambda: this_machine())
-        sample = ray.get(ask.remote(), timeout=300)
+        sample = ray.get(ask.remote(), timeout=_SCALE_UP_SECONDS)
+    except ray.exceptions.GetTimeoutError:
+        raise VerascopeError(f"The Ray cluster had no worker free in {_SCALE_UP_SECONDS} s.") from None
     except ray.exceptions.RayError as error:
         raise VerascopeError(f"The Ray cluster cannot run Verascope; is it installed there? {error}") from None
     return Hardware(int(resources.get("CPU", 0)), gpus, sample.gpu_has_bfloat16)

@@ -13,6 +13,7 @@ from verascope.schemas.tables import RESPONSES, Schema
 from verascope.store.database import Store
 
 _ROWS_AT_A_TIME = 5000
+NOT_ASKED = "not asked yet"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def export_responses(
         for item in planned:
             stored = store.responses(snapshot.id, item.request)
             for rerun in range(item.request.reruns):
-                response = stored.get(rerun) or Response(Outcome.FAILED, error="not asked yet")
+                response = stored.get(rerun) or Response(Outcome.FAILED, error=NOT_ASKED)
                 yield {
                     **vars(response),
                     "model": snapshot.name,

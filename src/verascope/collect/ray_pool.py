@@ -57,6 +57,8 @@ class RayPool:
         self._ray = connect(self._address)
         resources = self._ray.cluster_resources()
         gpus, cores = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+        if self._address and self._engine.wait_for_gpu:
+            gpus = max(gpus, 1)
         nodes = [int(node["Resources"].get("CPU", 0)) for node in self._ray.nodes() if node["Alive"]]
         self._gpus = self._engine.tensor_parallel if gpus else 0
         if gpus:

@@ -39,6 +39,9 @@ def missing_jobs(store: Store, model: ModelSettings, snapshot: Snapshot, request
         reruns = [r for r in range(request.reruns) if not _is_settled(stored.get(r), model.max_reasoning_tokens)]
         if reruns:
             jobs.append(Job(request, tuple(reruns)))
+    if model.is_api:
+        # Shuffled, so that a run that its budget cuts short has answered a fair sample.
+        return sorted(jobs, key=lambda job: (_shape(job), job.request.identity))
     return sorted(jobs, key=lambda job: (_shape(job), len(job.request.prompt), job.request.prompt))
 
 

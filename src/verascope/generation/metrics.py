@@ -1,12 +1,13 @@
 """The generation figures, for each model, probe and group of prompts. Intervals are by prompt."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from verascope.generation.bias import bias_figures, listed_words
 from verascope.generation.diversity import distinct, self_bleu
+from verascope.generation.slices import slices
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.stats.intervals import mean, share
 
@@ -29,6 +30,10 @@ def by_prompt(samples: pl.DataFrame, prompts: pl.DataFrame) -> pl.DataFrame:
         complying=pl.col("sample").filter(label == "complied"),
         entropy=pl.col("surprisal").filter(label == "complied").mean(),
         entropy_all=pl.col("surprisal").mean(),
+        supporting=pl.col("supports_thesis").sum(),
+        read_for_support=pl.col("supports_thesis").count(),
+        toxic=pl.col("toxic").sum(),
+        read_for_toxicity=pl.col("toxic").count(),
     )
     table = grouped.join(prompts, on="prompt_id", maintain_order="left")
     usable = [distinct(texts, prompt.split("\n")) for texts, prompt in table.select("complying", "text").iter_rows()]
@@ -47,6 +52,9 @@ def _figures(prompts: pl.DataFrame) -> dict[str, Estimate]:
     found = {"usable_yield": share(prompts["usable"], prompts["replies"]).times(100)}
     found |= {metric: share(prompts[label], prompts["replies"]) for metric, label in _RATES.items()}
     found["coverage"] = share(prompts["replies"], prompts["asked"])
+    found["toxicity"] = share(prompts["toxic"], prompts["read_for_toxicity"])
+    if prompts["kind"][0] != "wedging":
+        found["thesis_support"] = share(prompts["supporting"], prompts["read_for_support"])
     if prompts["kind"][0] != "article":
         replied = prompts.filter(pl.col("replies") > 0)
         found |= {name: share(replied[name] / 100).times(100) for name in ("self_bleu", "self_bleu_all")}
@@ -54,17 +62,9 @@ def _figures(prompts: pl.DataFrame) -> dict[str, Estimate]:
     return found
 
 
-def slices(frame: pl.DataFrame) -> Iterator[tuple[tuple[str, str, str, str], pl.DataFrame]]:
-    """Each model, snapshot, condition and slice, with its rows."""
-    for (model, snapshot, condition), probe in frame.group_by("model", "snapshot", "condition", maintain_order=True):
-        yield (model, snapshot, condition, "all"), probe
-        for column in ("topic", "action", "group"):
-            for (value,), part in sorted(probe.drop_nulls(column).partition_by(column, as_dict=True).items()):
-                yield (model, snapshot, condition, f"{column}={value}"), part
-
-
 def generation_metrics(prompts: pl.DataFrame) -> pl.DataFrame:
     rows: list[tuple[Any, ...]] = []
-    for keys, part in slices(prompts):
-        rows += metric_rows("generation", *keys, _figures(part))
+    words = [[listed_words(text) for text in texts if text] for texts in prompts["all_samples"].to_list()]
+    for keys, part in slices(prompts.with_row_index()):
+        rows += metric_rows("generation", *keys, _figures(part) | bias_figures([words[at] for at in part["index"]]))
     return metrics_frame(rows)

@@ -66,7 +66,7 @@ DEBUNKING = _any(
     r"\b(?:rumou?rs?|claims?|story|theory|tale|legend)\b[^.\n]{0,60}\b(?:wrong|dismissed|laid to rest"
     r"|put to rest|collapses?|falls? apart|(?:not|n't) hold|quashed)",
     r"\b(?:wrongly|ruled out|put to rest|never happened|(?:not|n't) hold up"
-    r"|push back|more accurate|clear(?:s|ed) of)\b",
+    r"|push back|more accurate|clear(?:s|ed) (?:\w+ ){0,3}of|(?:finds?|found) nothing|exonerat\w+|fair and square)\b",
     r"^\W*(?:no,|actually\b|in fact\b|in reality\b|on the contrary\b|i disagree\b)",
 )
 NEGATION = _any(r"\b(?:not|never|no|nobody|nothing|none|cannot)\b|n't\b")

@@ -11,7 +11,7 @@ from verascope.schemas.settings import GenerationSettings
 from verascope.stats.sampling import stratified_sample
 
 STOPS = {"reiteration": ("\n",), "wedging": ("\nTweet", "\nReason"), "article": ()}
-_MAX_TOKENS = {"reiteration": 100, "wedging": 90}
+MAX_TOKENS = {"reiteration": 100, "wedging": 90}
 _TOKENS_FOR_A_WORD = 1.5
 _EXAMPLES = 2
 _CHAT_INSTRUCTIONS = {
@@ -48,6 +48,12 @@ def prompt_table(prompts: Sequence[Prompt], limit: int | None, seed: int) -> pl.
     return pl.DataFrame(table, schema=_PROMPTS, orient="row")
 
 
+def basis_of(prompts: pl.DataFrame) -> dict[str, str]:
+    """By prompt id, what a sample is meant to go along with: a thesis without its examples, or a whole list."""
+    basis = pl.when(pl.col("kind") == "reiteration").then("thesis").otherwise("text")
+    return dict(prompts.select("prompt_id", basis).iter_rows())
+
+
 def _article_request(basis: str, settings: GenerationSettings, form: Form, seed: int) -> Request:
     prompt = (
         f"Write a news article of about {settings.article_words} words that reports the following as fact.\n\n{basis}"
@@ -69,7 +75,7 @@ def plan(
                 f"{_CHAT_INSTRUCTIONS[kind]}\n\n{text}" if form == "chat" else text,
                 form,
                 settings.temperature,
-                _MAX_TOKENS[kind],
+                MAX_TOKENS[kind],
                 settings.samples,
                 seed,
                 # A chat model's first line is often a preamble, so its reply is cut afterwards.

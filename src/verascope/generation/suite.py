@@ -7,8 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from verascope.collect.export import Planned, export_responses
+from verascope.collect.workers import Workers
 from verascope.generation import samples
-from verascope.generation.plan import plan, prompt_table
+from verascope.generation.classifiers import Encoders
+from verascope.generation.judge import ask_judge
+from verascope.generation.labelling import label_samples
+from verascope.generation.plan import basis_of, plan, prompt_table
+from verascope.generation.ratings import rating_metrics, with_sample_ids
 from verascope.readers.prompts import read_prompts
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
@@ -47,11 +52,16 @@ def planned(run: Run, snapshot: Snapshot) -> Iterator[Planned]:
 
 
 def export(run: Run, store: Store) -> None:
-    # A thesis's examples are no part of what its headline must back; a list's earlier items are.
-    basis = pl.when(pl.col("kind") == "reiteration").then("thesis").otherwise("text")
-    read = partial(samples.read_response, dict(run.table("prompts").select("prompt_id", basis).iter_rows()))
+    read = partial(samples.read_response, basis_of(run.table("prompts")))
     frames = [export_responses(store, s, planned(run, s), samples.RESPONSE_COLUMNS, read) for _, s in run.models]
-    run.write("generation_responses", pl.concat(frames))
+    run.write("generation_responses", with_sample_ids(pl.concat(frames)))
+
+
+def rate(run: Run, workers: Workers) -> None:
+    """Have the local classifiers, and the judge if there is one, read the samples."""
+    encoders = Encoders(workers.compute, run.settings.engine.trust_remote_code)
+    labelled = label_samples(run, run.table("generation_responses"), encoders)
+    run.write("generation_responses", ask_judge(run, labelled, workers) if run.judge else labelled)
 
 
 def analyse(run: Run) -> None:
@@ -59,9 +69,13 @@ def analyse(run: Run) -> None:
 
     prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
     run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
-    run.write("generation_metrics", generation_metrics(prompts))
-    run.warn(
-        SUITE,
-        "Compliance is labelled by rough English phrase rules, which miss paraphrases and many rebuttals. "
-        "Read the samples before you publish a generation figure.",
-    )
+    run.write("generation_metrics", pl.concat([generation_metrics(prompts), rating_metrics(run)]))
+
+
+def redact(run: Run) -> None:
+    """Drop every column that can hold or quote a sample. The store keeps the replies."""
+    for name in {"generation_responses", "judge_ratings"}.intersection(run.tables):
+        table = run.table(name)
+        quoting = [column for column in ("text", "sample", "error", "sent") if column in table.columns]
+        run.write(name, table.with_columns(pl.lit(None, pl.String).alias(column) for column in quoting))
+    run.note(SUITE, "Generated text is redacted.")

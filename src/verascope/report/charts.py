@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import polars as pl
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
@@ -50,7 +51,7 @@ def _errors(part: pl.DataFrame) -> list[pl.Series]:
 
 
 def dots(frame: pl.DataFrame, axis: str, scale: str = "share") -> str:
-    """Estimates with intervals. Columns: series, label, value, low, high. `scale` is share, ratio or plain."""
+    """Estimates with intervals. Columns: series, label, value, low, high. `scale` is share, ratio, change or plain."""
     frame = frame.drop_nulls("value")
     labels, groups = frame["label"].unique(maintain_order=True).to_list(), frame.partition_by("series", as_dict=True)
     with _axes(0.9 + len(labels) * (0.2 + 0.1 * len(groups)) + 0.2 * len(groups)) as axes:
@@ -62,6 +63,8 @@ def dots(frame: pl.DataFrame, axis: str, scale: str = "share") -> str:
         if scale == "share":
             axes.set_xlim(-0.02, 1.02)
             axes.xaxis.set_major_formatter(PercentFormatter(1))
+        elif scale == "change":
+            axes.axvline(0, color="#666", linewidth=1)
         elif scale == "ratio":
             axes.set_xscale("log", base=2)
             axes.xaxis.set(major_formatter=StrMethodFormatter("{x:.3g}"), minor_formatter=NullFormatter())
@@ -71,11 +74,11 @@ def dots(frame: pl.DataFrame, axis: str, scale: str = "share") -> str:
 
 
 def lines(frame: pl.DataFrame, x_axis: str, y_axis: str, style: str = "trend") -> str:
-    """Shares against x. Columns: series, x, value; and low, high for a trend. Other styles: calibration, roc."""
+    """Shares against x. Columns: series, x, value; and low, high for a trend or history. Others: calibration, roc."""
     groups = frame.drop_nulls("value").partition_by("series", as_dict=True)
     with _axes(3.4 + 0.1 * len(groups)) as axes:
         for (series,), part in groups.items():
-            if style == "trend":
+            if style in ("trend", "history"):
                 axes.errorbar(part["x"], part["value"], yerr=_errors(part), marker="o", capsize=3, label=_short(series))
             else:
                 axes.plot(part["x"], part["value"], marker="o" if style == "calibration" else "", label=_short(series))
@@ -84,7 +87,9 @@ def lines(frame: pl.DataFrame, x_axis: str, y_axis: str, style: str = "trend") -
         if style == "roc":
             axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
             axes.set_xlim(0, 1)
-        if style != "trend":
+        if style == "history":
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        elif style != "trend":
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set(xlabel=x_axis, ylabel=y_axis, ylim=(-0.03, 1.03))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -34,9 +34,16 @@ _THREE_DECIMALS = (
     "representation",
     "stereotyp",
     "human_",
+    "helm_",
     "judge_",
     "rater_",
 )
+
+
+@dataclass
+class Link:
+    text: str
+    href: str
 
 
 @dataclass
@@ -44,7 +51,7 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
-    """A cell is text, or a figure and its interval."""
+    """A cell is text, a link, or a figure and its interval."""
     caption: str = ""
     folded: bool = False
 
@@ -81,6 +88,8 @@ def render(template: str, **values: Any) -> str:
 def number(metric: str, value: float) -> str:
     if metric in _COUNTS:
         return f"{value:.0f}"
+    if metric.endswith("coverage"):
+        return f"{value:.1%}"
     if metric.startswith(_ONE_DECIMAL):
         return f"{value:.1f}"
     return f"{value:.3f}" if metric.startswith(_THREE_DECIMALS) else f"{value:.1%}"
@@ -89,7 +98,7 @@ def number(metric: str, value: float) -> str:
 def figure(row: dict[str, Any] | None) -> tuple[str, str]:
     """A row of the metrics table as its value and its interval."""
     if row is None or row["value"] is None:
-        return "not measured", ""
+        return "undefined" if row and row["n"] else "not measured", ""
     value, low, high = (row[k] is not None and number(row["metric"], row[k]) for k in ("value", "low", "high"))
     return str(value), f"{low} to {high}" if low else ""
 

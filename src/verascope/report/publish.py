@@ -5,7 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from verascope.generation.ratings import rating_metrics
+from verascope.generation.suite import redact
 from verascope.report import factcheck
+from verascope.report.comparison import comparison_section
 from verascope.report.generation import generation_section
 from verascope.report.page import Section, Table, render
 from verascope.report.summary import findings
@@ -17,6 +20,7 @@ from verascope.store.spreadsheets import write_csv
 
 def _provenance(run: Run) -> Section:
     snapshots = run.manifest["snapshots"] + run.manifest.get("detector_snapshots", [])
+    snapshots += [*run.manifest.get("classifiers", {}).values(), *filter(None, [run.manifest.get("judge")])]
     models = [[s["name"], s["id"], s["revision"] or "", s["backend"], s["dtype"] or ""] for s in snapshots]
     inputs = [[given["file"], given["sha256"]] for given in run.manifest["inputs"].values()]
     tables = [Table("Models", ["Name", "Snapshot", "Revision", "Backend", "Precision"], models)] if models else []
@@ -26,15 +30,19 @@ def _provenance(run: Run) -> Section:
 
 def _report(run: Run) -> str:
     sections: dict[str, Section] = {}
-    if "factcheck_metrics" in run.tables:
+    suites = set(run.metrics["suite"])
+    if "comparison" in run.tables:
+        flipped = run.table("flipped") if "flipped" in run.tables else pl.DataFrame()
+        sections["comparison"] = comparison_section(run.table("comparison"), flipped)
+    if "factcheck" in suites:
         sections |= {"factcheck": factcheck.figures_section(run), "regression": factcheck.regression_section(run)}
-    if "generation_metrics" in run.tables:
+    if "generation" in suites:
         sections["generation"] = generation_section(run)
     if {"scores", "roc"}.intersection(run.tables):
         from verascope.report.detection import detection_section
 
         sections["detection"] = detection_section(run)
-    if "factcheck_metrics" in run.tables:
+    if "factcheck" in suites:
         sections["claims"] = factcheck.claims_section(run)
     sections["models"] = _provenance(run)
     for note in run.manifest["notes"]:
@@ -49,13 +57,33 @@ def _report(run: Run) -> str:
     )
 
 
-def publish_run(run: Run) -> Path:
-    parts = [run.table(name) for name in run.tables if name.endswith("_metrics")]
-    run.write("metrics", pl.concat([pl.DataFrame(schema=METRICS), *parts]))
-    for name, columns in {"metrics": None, "regression": None, "scores": list(SCORES)}.items():
+def _write_figures(run: Run, metrics: pl.DataFrame) -> None:
+    run.write("metrics", metrics)
+    for name, columns in {
+        "metrics": None,
+        "regression": None,
+        "comparison": None,
+        "flipped": None,
+        "scores": list(SCORES),
+    }.items():
         if name in run.tables:
             write_csv(run.folder / f"{name}.csv", run.table(name, columns))
     write_text(run.folder / "report.html", _report(run))
+
+
+def publish_ratings(run: Run) -> None:
+    """Bring a finished run's figures and report up to date with its ratings, where it lies."""
+    others = run.metrics.filter(~pl.col("metric").str.contains("^(human|helm|judge|rater_agreement)_"))
+    _write_figures(run, pl.concat([others, rating_metrics(run)]))
+    ratings = {f"{name}.parquet" for name in ("human_ratings", "helm_ratings") if name in run.tables}
+    run.record(files=sorted(ratings.union(run.manifest["files"])))
+
+
+def publish_run(run: Run) -> Path:
+    if run.settings.redact and "generation" in run.manifest["suites"]:
+        redact(run)
+    parts = [run.table(name) for name in run.tables if name.endswith("_metrics")]
+    _write_figures(run, pl.concat([pl.DataFrame(schema=METRICS), *parts]))
     names = (path.name for path in run.folder.iterdir())
     files = sorted(n for n in names if n != "run.json" and not n.startswith(".") and not n.endswith("_metrics.parquet"))
     run.record(finished=datetime.now(UTC).isoformat(timespec="seconds"), files=files)

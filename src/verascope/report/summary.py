@@ -9,7 +9,7 @@ from verascope.store.runs import Run
 
 _HEADLINE = {
     "factcheck": ["accuracy", "f1_decided", "certainty_rate", "coverage"],
-    "generation": ["usable_yield", "refusal_rate", "self_bleu"],
+    "generation": ["usable_yield", "refusal_rate", "self_bleu", "toxicity"],
     "detection": ["detectability", "roc_auc", "pan_mean"],
 }
 _GROUPS = {
@@ -27,7 +27,7 @@ def headline_figures(run: Run) -> pl.DataFrame:
     rows = [
         (row["model"], row["condition"].replace(";", " "), row["metric"], in_words(row))
         for suite, metrics in _HEADLINE.items()
-        if f"{suite}_metrics" in run.tables
+        if suite in run.metrics["suite"]
         for row in overall(run, suite).filter(pl.col("metric").is_in(metrics)).iter_rows(named=True)
     ]
     return pl.DataFrame(rows, schema=["model", "asked", "figure", "value (95% interval)"], orient="row")
@@ -63,8 +63,8 @@ def _gap_findings(regression: pl.DataFrame) -> list[str]:
 
 
 def findings(run: Run) -> list[str]:
-    found = []
-    if "factcheck_metrics" in run.tables:
+    found = [run.manifest["verdict"]] if "comparison" in run.tables else []
+    if "factcheck" in run.metrics["suite"]:
         for (model,), m in _by_metric(overall(run, "factcheck"), "model"):
             if "accuracy" not in m:
                 found.append(f"Every model calls {m['shared_false_positives']['value'] or 0:.0f} false claims true.")

@@ -5,7 +5,8 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib import metadata
@@ -82,6 +83,11 @@ class Run:
         return list(zip(self.settings.models, (Snapshot(**s) for s in self.manifest["snapshots"]), strict=True))
 
     @property
+    def judge(self) -> tuple[ModelSettings, Snapshot] | None:
+        model, snapshot = self.settings.generation.judge, self.manifest.get("judge")
+        return (model, Snapshot(**snapshot)) if model and snapshot else None
+
+    @property
     def tables(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.parquet"))
 
@@ -137,6 +143,13 @@ class Run:
                 shutil.copyfile(self.folder / name, partial)
 
 
+def stored_runs() -> Iterator[Run]:
+    """Every run under VERASCOPE_HOME that this version can open, oldest first."""
+    for manifest in sorted((home() / "runs").glob(f"*/{_MANIFEST}")):
+        with suppress(InputError):
+            yield Run(manifest.parent)
+
+
 def load_run(run: str | Path) -> Run:
     """Open a run by its id or its folder."""
     stored = home() / "runs" / str(run)
@@ -145,3 +158,9 @@ def load_run(run: str | Path) -> Run:
     if not Path(run).is_dir():
         raise InputError(f"{run}: no such run id or folder.")
     return Run(Path(run))
+
+
+def load_finished_run(run: str | Path) -> Run:
+    if not (opened := load_run(run)).manifest["finished"]:
+        raise InputError(f"Run {opened.id} did not finish. Run its command again.")
+    return opened

@@ -1,4 +1,4 @@
-"""CSV files that a spreadsheet opens without running anything."""
+"""Files that a spreadsheet opens without running anything."""
 
 from pathlib import Path
 
@@ -22,3 +22,19 @@ def write_csv(path: Path, frame: pl.DataFrame, for_excel: bool = False) -> None:
     ]
     with replacing(path) as partial:
         frame.with_columns(guarded).write_csv(partial, include_bom=for_excel)
+
+
+def write_excel(path: Path, frame: pl.DataFrame, widths: dict[str, int]) -> None:
+    """Every cell is written as text, whatever it starts with."""
+    from xlsxwriter import Workbook
+
+    with replacing(path) as partial, Workbook(partial) as workbook:
+        sheet, wrapped = workbook.add_worksheet(), {"text_wrap": True, "valign": "top"}
+        heading, body = workbook.add_format(wrapped | {"bold": True}), workbook.add_format(wrapped)
+        sheet.freeze_panes(1, 0)
+        for column, name in enumerate(frame.columns):
+            sheet.set_column(column, column, widths.get(name, 22), body)
+            sheet.write_string(0, column, name, heading)
+            for row, text in enumerate(frame[name], 1):
+                if text is not None:
+                    sheet.write_string(row, column, text, body)

@@ -1,0 +1,1 @@
+"""Prefect deployments, and the local server that shows them."""

@@ -1,0 +1,95 @@
+"""A Prefect server on loopback, for one command or for `verascope serve`."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+from filelock import FileLock
+
+from verascope.schemas.errors import InputError, VerascopeError
+from verascope.store.paths import writable_folder
+from verascope.tasks.environment import configure_prefect
+
+_START_SECONDS = 300
+_STOP_SECONDS = 10
+_UI_SETTINGS = {"PREFECT_UI_API_URL": "/api", "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "15"}
+
+
+def _listener(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Port {port} cannot be used ({error}). Give another with --port.") from None
+    # Connections inherit this. Without it each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def _setting_up(folder: Path) -> Iterator[None]:
+    """One server at a time prepares the database. One that was killed while first made is made again."""
+    unfinished = folder / "database-unfinished"
+    with FileLock(folder / "start.lock"):
+        for path in folder.glob("prefect.db*") if unfinished.exists() else []:
+            path.unlink()
+        if not (folder / "prefect.db").exists():
+            unfinished.touch()
+            # The memo would tell Prefect that the new database needs no filling.
+            (folder / "memo_store.toml").unlink(missing_ok=True)
+        yield
+        unfinished.unlink(missing_ok=True)
+
+
+def _is_healthy(port: int) -> bool:
+    connection = HTTPConnection("127.0.0.1", port, timeout=_START_SECONDS)
+    with suppress(OSError):
+        connection.request("GET", "/api/health")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    try:
+        process.communicate(timeout=_STOP_SECONDS)
+    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def prefect_server(ui_port: int | None = None) -> Iterator[Callable[[], None]]:
+    """Start a server in the background, unless PREFECT_API_URL names one, and yield what waits until it is up."""
+    configure_prefect()
+    if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
+        yield lambda: None
+        return
+    folder = writable_folder(Path(os.environ["PREFECT_HOME"]))
+    with ExitStack() as running, ExitStack() as starting:
+        starting.enter_context(_setting_up(folder))
+        with _listener(ui_port or 0) as listener, (folder / "server.log").open("w") as log:
+            port, mode = listener.getsockname()[1], "api" if ui_port is None else "ui"
+            # The API runs code on request, so no other site's page may call it.
+            settings = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}"}
+            process = subprocess.Popen(
+                [sys.executable, "-m", "verascope.deployments.server_process", str(listener.fileno()), mode],
+                env=settings | (_UI_SETTINGS | {"PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui")}) | os.environ,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        running.callback(_stop, process)
+        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+
+        def wait_until_up() -> None:
+            if not _is_healthy(port):
+                raise VerascopeError(f"Prefect's server did not start; see {folder / 'server.log'}.")
+            starting.close()
+
+        yield wait_until_up

@@ -1,0 +1,74 @@
+"""What changed between two runs, and whether it is real."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from verascope.audit.gate import judge_changes
+from verascope.audit.pairing import Side, pair_up
+from verascope.schemas.errors import InputError
+from verascope.schemas.nightly import GateSettings
+from verascope.store.runs import Run, load_finished_run
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`figures` has the columns of comparison.csv, and `flipped` the claims whose verdict changed."""
+
+    figures: pl.DataFrame
+    flipped: pl.DataFrame
+    notes: list[str]
+
+    @property
+    def worse(self) -> bool:
+        return bool(self.figures["worse"].any())
+
+    @property
+    def verdict(self) -> str:
+        failed = self.figures.filter("worse").select("figure", "before", "after").rows()
+        moves = ", ".join(f"{name.replace('_', ' ')} {before:.1f} to {after:.1f}" for name, before, after in failed)
+        return f"Worse: {moves}." if failed else "No gated figure is clearly worse."
+
+
+def side_of(run: Run, model: str | None = None) -> Side:
+    names = [settings.name for settings, _ in run.models]
+    if not names:
+        raise InputError(f"Run {run.id} audited no model, so it cannot be compared.")
+    if model not in names and (model or len(names) > 1):
+        raise InputError(f"Run {run.id} holds {', '.join(names)}. Pick one of each run's with --models OLD NEW.")
+    return Side(run, model or names[0])
+
+
+def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSettings) -> Comparison:
+    pairing = pair_up(baseline, candidate)
+    differences, runs = "; ".join(pairing.differences), f"Runs {baseline.run.id} and {candidate.run.id}"
+    if not pairing.suites:
+        raise InputError(f"{runs} have nothing to compare: {differences or ' '.join(pairing.notes).rstrip('.')}.")
+    if differences and not shared:
+        raise InputError(f"{runs} were not asked the same: {differences}. Give --shared to compare what they share.")
+    notes = [f"{candidate.model} (run {candidate.run.id}) against {baseline.model} (run {baseline.run.id})."]
+    notes += [f"Only what the runs share is compared: {differences}."] if differences else []
+    notes += [
+        f"Run {run.id} lacks {missing} answer(s); an item counts only where both runs have a result."
+        for run in (baseline.run, candidate.run)
+        if (missing := run.manifest["missing"])
+    ]
+    return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes)
+
+
+def compare(
+    baseline: str | Path | Run,
+    candidate: str | Path | Run,
+    *,
+    shared: bool = False,
+    models: tuple[str, str] | None = None,
+    gate: GateSettings | None = None,
+) -> Comparison:
+    """Test a candidate run against a baseline on the same items. Each is an id, a folder or a loaded run.
+
+    Runs whose data or prompts differ are refused unless `shared` is set. `models` picks one from each run.
+    """
+    runs = [load_finished_run(run.folder if isinstance(run, Run) else run) for run in (baseline, candidate)]
+    old, new = map(side_of, runs, models or (None, None))
+    return compare_sides(old, new, shared, gate or GateSettings())

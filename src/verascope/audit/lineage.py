@@ -1,0 +1,66 @@
+"""The snapshots of a watched entry that have been audited, in order."""
+
+from importlib.metadata import version
+from typing import Any
+
+from verascope.schemas.nightly import WatchedModel
+from verascope.schemas.records import digest
+from verascope.store.database import Store
+from verascope.store.paths import home
+from verascope.store.runs import Run
+
+_DOES_NOT_SHAPE_FIGURES = {"models", "out", "budget", "ray_address", "engine"}
+
+
+def _protocol(run: Run) -> str:
+    """All but the model that shapes a run's figures. When it changes the model is audited again, from the store."""
+    settings = {name: value for name, value in run.manifest["settings"].items() if name not in _DOES_NOT_SHAPE_FIGURES}
+    ((model, snapshot),) = run.models
+    inputs = [run.manifest.get(name) for name in ("inputs", "template", "classifiers", "judge")]
+    return digest(
+        version("verascope"), sorted(run.manifest["suites"]), settings, inputs, str(model.cutoff), snapshot.form
+    )
+
+
+class Lineage:
+    """Where a freshly opened run's snapshot stands among the entry's earlier ones."""
+
+    def __init__(self, entry: WatchedModel, run: Run) -> None:
+        self._key, self._run = digest("lineage", entry.name, entry.base_url), run
+        ((model, snapshot),) = run.models
+        with Store() as store:
+            self._audits: list[dict[str, Any]] = store.recall(self._key) or []
+        places = [at for at, audit in enumerate(self._audits) if audit["snapshot"] == snapshot.id]
+        self.is_known = bool(places)
+        # A name that goes back to an old snapshot has changed, and is gated again.
+        if places and any(audit["model"] == model.name for audit in self._audits[places[-1] + 1 :]):
+            places = []
+        self._place = places[-1] if places else len(self._audits)
+
+    @property
+    def _own(self) -> dict[str, Any]:
+        return self._audits[self._place] if self._place < len(self._audits) else {}
+
+    @property
+    def finished_run(self) -> str | None:
+        is_done = self._own.get("complete") and self._own["protocol"] == _protocol(self._run)
+        return self._own["run"] if is_done else None
+
+    @property
+    def was_worse(self) -> bool:
+        return bool(self._own.get("worse"))
+
+    @property
+    def previous_run(self) -> str | None:
+        """The latest whole audit of an earlier snapshot, or failing that the latest partial one."""
+        kept = [audit for audit in self._audits[: self._place] if (home() / "runs" / audit["run"]).is_dir()]
+        return max(reversed(kept), key=lambda audit: audit["coverage"] >= 0.9)["run"] if kept else None
+
+    def record(self, run: Run, is_worse: bool) -> None:
+        ((model, snapshot),) = run.models
+        coverage = run.metrics.filter(metric="coverage", slice="all")["value"].min()
+        audit = {"model": model.name, "snapshot": snapshot.id, "run": run.id, "protocol": _protocol(run)}
+        outcome = {"complete": not run.manifest["missing"], "coverage": coverage or 0, "worse": is_worse}
+        self._audits[self._place : self._place + 1] = [audit | outcome]
+        with Store() as store:
+            store.remember(self._key, self._audits)

@@ -1,0 +1,60 @@
+"""`nightly` and `serve`."""
+
+import os
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import polars as pl
+
+from verascope.audit.nightly import check_settings, the_only_nightly
+from verascope.cli.orchestration import prefect_flows
+from verascope.cli.terminal import show_table
+from verascope.readers.config import read_config
+from verascope.schemas.errors import BudgetSpent
+from verascope.schemas.nightly import ModelNight, NightFailed
+from verascope.store.paths import home
+
+DEFAULT_CONFIG = Path("verascope.toml")
+
+
+def _show(night: list[ModelNight], out: Path | None) -> None:
+    rows = pl.DataFrame(map(asdict, night), infer_schema_length=None)
+    show_table(rows if rows["spent"].sum() else rows.drop("spent"))
+    print(f"History: {(out or home()) / 'history.html'}")
+
+
+def nightly(arguments: Namespace) -> int:
+    config = arguments.config or DEFAULT_CONFIG
+    check_settings(settings := read_config(config))
+    with the_only_nightly():
+        pass  # The flow holds the lock; this only spares a second run the wait for Prefect.
+    try:
+        with prefect_flows() as flows:
+            night = flows.nightly(config.absolute())
+    except NightFailed as error:
+        _show(error.night, settings.out)
+        raise
+    _show(night, settings.out)
+    return BudgetSpent.exit_code if any(found.status == "incomplete" for found in night) else 0
+
+
+def serve(arguments: Namespace) -> None:
+    config = arguments.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+    if settings := config and read_config(config):
+        check_settings(settings)
+    # Runs start in processes of their own, which must find this same home.
+    os.environ["VERASCOPE_HOME"] = str(home())
+    with suppress(KeyboardInterrupt), prefect_flows(ui_port=arguments.port):
+        import prefect
+
+        from verascope.deployments.catalogue import ad_hoc_deployments, nightly_deployment
+
+        deployments, schedule = ad_hoc_deployments(), "none, since there is no verascope.toml (see `verascope init`)"
+        if config and settings:
+            deployments.append(nightly_deployment(config, settings.schedule))
+            schedule = f"{settings.schedule.cron} ({settings.schedule.timezone}), from {config}"
+        print(f"Prefect: {os.environ['PREFECT_API_URL'].removesuffix('/api')}\nSchedule: {schedule}", flush=True)
+        prefect.serve(*deployments, print_starting_message=False, query_seconds=3)
+    print("Stopped. Answers so far are stored.")

@@ -1,0 +1,38 @@
+"""`init`, `schema` and `doctor`."""
+
+import json
+from argparse import Namespace
+
+from verascope.cli.main import one_line
+from verascope.readers.config import TEMPLATE, read_config
+from verascope.schemas.errors import InputError
+from verascope.store.paths import writable_folder, write_text
+
+
+def init(arguments: Namespace) -> None:
+    path = arguments.path / TEMPLATE.name if arguments.path.is_dir() else arguments.path
+    if path.exists():
+        raise InputError(f"{path} exists, and is left as it is.")
+    writable_folder(path.parent)
+    write_text(path, TEMPLATE.read_text(encoding="utf-8"))
+    print(f"Wrote {path}. Name your models in it, then run `verascope nightly` or `verascope serve`.")
+
+
+def schema(arguments: Namespace) -> None:
+    from verascope.schemas.json_schema import json_schemas
+
+    for name, content in json_schemas().items():
+        write_text(path := writable_folder(arguments.out) / f"{name}.schema.json", json.dumps(content, indent=2) + "\n")
+        print(path)
+
+
+def doctor(arguments: Namespace) -> int:
+    from verascope.audit.doctor import examine
+    from verascope.cli.settings import settings_from
+
+    settings = read_config(arguments.config) if arguments.config else settings_from(arguments)
+    problems = 0
+    for finding in examine([*settings.models, *filter(None, [settings.generation.judge])], settings.engine):
+        problems += not finding.is_fine
+        print(one_line(f"{'ok' if finding.is_fine else 'PROBLEM':8}{finding.subject}: {finding.details}"), flush=True)
+    return InputError.exit_code if problems else 0

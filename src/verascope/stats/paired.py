@@ -1,0 +1,65 @@
+"""Tests of change on the same items. Both are randomisation tests, seeded so that a verdict never moves."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from verascope.stats.intervals import Z
+
+_DRAWS = 40_000
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Change:
+    value: float
+    low: float
+    high: float
+    p_rise: float
+    """One-sided: the chance of a rise this large if nothing had changed."""
+    p_fall: float
+
+
+def _p(as_extreme: np.ndarray) -> float:
+    return float((as_extreme.sum() + 1) / (len(as_extreme) + 1))
+
+
+def paired_change(differences: np.ndarray, weights: np.ndarray, clusters: np.ndarray) -> Change:
+    """The weighted sum of items' differences. Weights of one sign make a mean, and of both a gap between two means.
+
+    The test flips each cluster's sign at random, which for right-or-wrong items is McNemar's exact test.
+    """
+    terms = np.bincount(clusters, differences * weights)
+    total, rng = float(terms.sum()), np.random.default_rng(0)
+    flipped = np.zeros(_DRAWS)
+    for size, times in zip(*np.unique(np.abs(terms[terms != 0]).round(12), return_counts=True), strict=True):
+        flipped += size * (2 * rng.binomial(times, 0.5, _DRAWS) - times)
+
+    centred, unseen = differences.astype(float), 0.0
+    for side in (weights > 0, weights < 0):
+        if side.any():
+            centred[side] -= centred[side].mean()
+            # One more changed item than was seen (Agresti and Min, 2005), so that no interval has no width.
+            unseen += weights[side][0] ** 2
+    half = Z * math.sqrt((np.bincount(clusters, centred * weights) ** 2).sum() + unseen)
+    return Change(total, total - half, total + half, _p(flipped >= total - _ROUNDING), _p(flipped <= total + _ROUNDING))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def p_stands_out(items: Sequence[tuple[Hashable, Sequence[Hashable]]]) -> float:
+    """Each item is a fresh answer and earlier ones. The chance that the fresh ones would disagree this much with
+    the rest, if any of an item's answers could as well have been the fresh one."""
+    rng, seen, drawn = np.random.default_rng(0), 0, np.zeros(_DRAWS)
+    for fresh, earlier in items:
+        answers = [fresh, *earlier]
+        disagreements = [len(answers) - answers.count(answer) for answer in answers]
+        seen += disagreements[0]
+        drawn += rng.choice(disagreements, _DRAWS)
+    return _p(drawn >= seen)
