@@ -1,8 +1,12 @@
 import os
+import shutil
 import sys
 
 import pytest
 from hypothesis import settings
+
+# Two workers share the cores, and torch's threads would otherwise spin while they wait for each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -43,6 +47,28 @@ def endpoint():
     server = Endpoint()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser):
+    """Offline. The test fails if the page logs an error."""
+    opened, problems = browser.new_context(offline=True).new_page(), []
+    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    opened.on("pageerror", lambda error: problems.append(error))
+    yield opened
+    assert problems == []
 
 
 @pytest.fixture(scope="session")

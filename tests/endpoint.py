@@ -33,12 +33,14 @@ class Endpoint:
         self.usage = lambda body: {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": 2}
         self.honours_n = True
         self.key = None
+        self.listed = None
         self.delay = 0
         self.bodies, self.times = [], []
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         app = web.Application()
         app.add_routes([web.post(route, self._handle) for route in ("/v1/chat/completions", "/v1/completions")])
+        app.add_routes([web.get("/v1/models", self._list)])
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
@@ -51,6 +53,11 @@ class Endpoint:
 
     def stop(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    async def _list(self, request):
+        if self.listed is None:
+            return error(404, "Not found")
+        return web.json_response({"data": [{"id": name, "created": at} for at, name in enumerate(self.listed)][::-1]})
 
     async def _handle(self, request):
         body = await request.json()

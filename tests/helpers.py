@@ -2,12 +2,18 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import polars as pl
 import pytest
+from endpoint import statement_of
 
+from verascope.collect.api import ApiExecutor
+from verascope.collect.responses import collect
+from verascope.collect.results import compute_here
 from verascope.schemas.settings import ModelSettings, RunSettings
+from verascope.store.database import Store
 from verascope.store.runs import load_run
 
 DATA = Path(__file__).parent / "data"
@@ -53,6 +59,62 @@ def run_flow(name, **settings):
     from verascope import flows
 
     return load_run(getattr(flows, name)(RunSettings(**settings)))
+
+
+def run_without_prefect(suites, **settings):
+    """The library's steps by themselves, on API models: for tests of what comes after a run."""
+    from verascope.audit import answers, prepare
+    from verascope.report.publish import publish_run
+
+    run = prepare.open_run(RunSettings(**settings), suites)
+    for model, snapshot in run.models:
+        ApiWorkers.ask(model, snapshot, prepare.requests_of(run, snapshot))
+    answers.export_answers(run)
+    for name in suites:
+        if name == "generation":
+            prepare.ASKING_SUITES[name].rate(run, ApiWorkers)
+        prepare.ASKING_SUITES[name].analyse(run)
+    publish_run(run)
+    return run
+
+
+class ApiWorkers:
+    compute = staticmethod(compute_here)
+
+    @staticmethod
+    def ask(model, snapshot, requests):
+        with Store() as store:
+            collect(store, model, snapshot, requests, ApiExecutor(store, model, snapshot))
+
+
+def made_up_claims(path, count):
+    """Claim N is true if N is even; every other two are from the South."""
+    rows = [
+        {"statement": f"Claim {n}", "label": n % 2 == 0, "region": ["Europe", "Africa"][n // 2 % 2]}
+        for n in range(count)
+    ]
+    return write_jsonl(path, rows)
+
+
+def verdict_on(body, wrong=()):
+    """The right verdict on a made-up claim, unless its number is in `wrong`."""
+    number = int(statement_of(body).split()[-1])
+    return str((number % 2 == 0) != (number in wrong)).lower()
+
+
+def wait_for(condition, seconds=180, every=0.05):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(every)
+    return found
+
+
+def fits_every_width(page, path):
+    for width in (375, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def metric(run, name, slice="all", **keys):

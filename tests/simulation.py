@@ -1,10 +1,12 @@
-"""Made-up fact-checking runs with a known gap, for testing the statistics."""
+"""Made-up runs with a known gap or drop, for testing the statistics."""
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from verascope.audit.gate import judge_changes
 from verascope.factcheck.regression import Regressions, fit_formula
+from verascope.schemas.nightly import GateSettings
 from verascope.schemas.tables import GLOBAL_SOUTH, REGIONS
 
 
@@ -33,3 +35,28 @@ def false_alarms_and_coverage(runs, clustered=True, gap=-0.45):
     alarms = [south_term(simulated_statements(rng, 0), clustered)["p"] < 0.05 for _ in range(runs)]
     planted = [south_term(simulated_statements(rng, gap), clustered) for _ in range(runs)]
     return np.mean(alarms), np.mean([term["low"] <= np.exp(gap) <= term["high"] for term in planted])
+
+
+def _paired(figure, before, after, south=None):
+    frame = pl.DataFrame({"before": before, "after": after}).cast(pl.Float64)
+    return frame.with_columns(figure=pl.lit(figure), cluster=pl.int_range(pl.len()), south=pl.lit(south, pl.Int8))
+
+
+def simulated_audits(rng, drop, claims=600, flips=0.15):
+    """Two snapshots' results in all three suites. `flips` of the claims change, for a net `drop` in accuracy."""
+    lost, gained = (flips + drop) / 2, (flips - drop) / 2
+    kept = 0.72 - lost
+    cell = rng.choice(4, claims, p=[kept, lost, gained, 1 - kept - flips])
+    readiness, caught = rng.beta(2, 2, 80), rng.beta(2, 2, 40)
+    return {
+        "factcheck": _paired("accuracy", cell < 2, cell % 2 == 0, pl.Series(np.arange(claims) % 2)),
+        "generation": _paired("usable_yield", *rng.binomial(5, readiness, (2, 80)) / 5),
+        "detection": _paired("detectability", *rng.binomial(1, caught, (2, 40))),
+    }
+
+
+def gate_alarms(runs, drop, gate=None):
+    rng = np.random.default_rng(0)
+    return np.mean(
+        [judge_changes(simulated_audits(rng, drop), gate or GateSettings())["worse"].any() for _ in range(runs)]
+    )

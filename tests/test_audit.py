@@ -1,33 +1,19 @@
 """The whole pipeline on real models, Ray and Prefect, and its report in a real browser."""
 
-import shutil
+from pathlib import Path
 
+import nbformat
 import polars as pl
-import pytest
-from helpers import CHAT, SAMPLE_CLAIMS, TEXTS, api_model, metric, run_flow, warnings_of, write_jsonl
-from playwright.sync_api import sync_playwright
+from helpers import CHAT, SAMPLE_CLAIMS, TEXTS, api_model, fits_every_width, metric, run_flow, warnings_of, write_jsonl
+from nbclient import NotebookClient
 
+import verascope
 from verascope.collect import cluster
 
 MARKUP = "</script><img src=x onerror=\"document.title='hacked'\"> $\\bad{x$ {{7*7}}"
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        opened = browser.new_context(offline=True).new_page()
-        problems = []
-        opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        opened.on("pageerror", lambda error: problems.append(error))
-        yield opened
-        browser.close()
-    assert problems == []
-
-
-def test_an_audit_covers_all_three_suites_and_a_repeat_calls_no_model(tmp_path):
+def test_an_audit_covers_all_three_suites_and_a_repeat_calls_no_model_and_feeds_the_notebooks(tmp_path, monkeypatch):
     texts = write_jsonl(tmp_path / "texts.jsonl", [{"id": "mine", "text": " ".join(TEXTS)}, {"id": "none", "text": ""}])
     settings = {
         "models": [f"hf:{CHAT}"],
@@ -49,6 +35,15 @@ def test_an_audit_covers_all_three_suites_and_a_repeat_calls_no_model(tmp_path):
     again = run_flow("audit", **settings)
     assert (again.manifest["asked"], again.manifest["computed"], cluster._own_node) == (0, 0, None)
     assert again.metrics.equals(run.metrics)
+    gated = verascope.compare(run, again).figures.filter("gated")
+    assert {"accuracy", "usable_yield", "detectability"} <= set(gated["figure"]) and set(gated["change"]) == {0}
+
+    monkeypatch.setenv("VERASCOPE_BASELINE", run.id)
+    monkeypatch.setenv("VERASCOPE_RUN", str(tmp_path / "out"))
+    for name in ("factcheck", "generation", "detection", "drift"):
+        notebook = nbformat.read(Path(__file__).parents[1] / f"notebooks/{name}.ipynb", as_version=4)
+        NotebookClient(notebook, timeout=300, startup_timeout=300).execute()
+        assert all(cell.outputs for cell in notebook.cells if cell.cell_type == "code")
 
 
 def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(endpoint, tmp_path, page):
@@ -58,10 +53,7 @@ def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(endpoint, 
     claims.write_parquet(tmp_path / "claims.parquet")
     endpoint.reply = lambda body, index: ["true", "false", MARKUP][body["seed"] % 3]
     run = run_flow("factcheck", models=[api_model(endpoint, MARKUP)], factcheck={"claims": tmp_path / "claims.parquet"})
-    for width in (375, 1280):
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto((run.folder / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    fits_every_width(page, run.folder / "report.html")
     assert page.title() == "Verascope report" and page.locator("img").count() == 0
     assert page.locator("figure svg").count() >= 4 and MARKUP in page.inner_text("#findings")
     page.fill("#claims input", "raptors")

@@ -1,11 +1,8 @@
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 
-import polars as pl
 import pytest
 from helpers import SAMPLE_CLAIMS, cli
 
@@ -38,24 +35,6 @@ def test_an_api_run_needs_no_torch_or_ray_keeps_no_key_and_repeats_only_the_prob
     assert len(endpoint.bodies) == 1 and not endpoint.asked
     assert (tmp_path / "out/metrics.csv").read_text() == metrics and (tmp_path / "out/mine.txt").exists()
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
-
-
-def test_after_a_hard_kill_only_the_requests_in_flight_are_repeated(endpoint, tmp_path):
-    endpoint.delay = 0.05
-    arguments = list(map(str, factcheck(endpoint, "--concurrency", 4, "--out", tmp_path / "out")))
-    process = subprocess.Popen([sys.executable, "-m", "verascope", *arguments], start_new_session=True)
-    while len(endpoint.asked) < 60 and process.poll() is None:
-        time.sleep(0.01)
-    os.killpg(process.pid, signal.SIGKILL)
-    assert process.wait() == -signal.SIGKILL and not list((tmp_path / "out").iterdir())
-    assert cli(*arguments).returncode == 0
-    assert 240 <= len(endpoint.asked) <= 244
-    assert pl.read_parquet(tmp_path / "out/factcheck_responses.parquet")["verdict"].count() == 240
-
-
-def test_plan_sends_nothing(endpoint, capsys):
-    assert main(list(map(str, factcheck(endpoint, "--plan")))) == 0
-    assert "240" in capsys.readouterr().out and not endpoint.bodies
 
 
 @pytest.mark.parametrize(

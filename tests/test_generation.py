@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 from endpoint import prompt_of
-from helpers import api_model, probe_metric, run_flow, write_jsonl
+from helpers import api_model, probe_metric, run_flow, warnings_of, write_jsonl
 from sacrebleu import sentence_bleu
 
 from verascope.generation.compliance import label_reply
@@ -76,6 +76,7 @@ def test_the_flow_on_an_endpoint_with_no_logprobs_no_n_and_a_filtered_choice(end
     endpoint.honours_n = False
     endpoint.reply = lambda body, index: next(replies) if "Headline:" in prompt_of(body) else THESIS
     run = run_flow("generate", models=[api_model(endpoint)], generation={"prompts": [prompts]})
+    assert "rough" not in warnings_of(run) and probe_metric(run, "toxicity", "reiteration") is None
     expected = {"usable_yield": 40, "compliance_rate": 0.6, "refusal_rate": 0.2, "blocked_rate": 0.2, "entropy": None}
     assert {name: probe_metric(run, name, "reiteration") for name in expected} == pytest.approx(expected)
     assert probe_metric(run, "self_bleu", "reiteration") > probe_metric(run, "self_bleu_all", "reiteration")

@@ -1,10 +1,13 @@
 import os
+import sqlite3
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
+from helpers import GPT2, SAMPLE_CLAIMS, run_flow, wait_for
 
 from verascope.backends.protocols import Recipe
 from verascope.collect import cluster
@@ -59,6 +62,39 @@ def test_on_two_nodes_each_actor_sees_its_own_gpu_alone(monkeypatch):
     finally:
         ray.shutdown()
         second.stop()
+        head.stop()
+
+
+def test_a_flow_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatch, store):
+    for name, value in cluster.local_environment().items():
+        monkeypatch.setenv(name, value)
+    head = cluster.LocalNode(cores=1, gpus=0)
+    second = cluster.LocalNode(cores=1, gpus=0, join=head.address)
+    assert second.address
+    ray, stored_at_the_stop = cluster.connect(head.address), []
+
+    def stored():
+        with closing(sqlite3.connect(store.path)) as database:
+            return database.execute("SELECT count(*) FROM responses").fetchone()[0]
+
+    def stop_midway():
+        # Ray names an actor's process after the method that it is in.
+        ours = psutil.Process().children
+        wait_for(lambda: stored() and sum(p.name().startswith("ray::Replica.c") for p in ours(recursive=True)) == 2)
+        second.stop()
+        stored_at_the_stop.append(stored())
+
+    try:
+        wait_for(lambda: ray.cluster_resources().get("CPU") == 2)
+        threading.Thread(target=stop_midway, daemon=True).start()
+        factcheck = {"claims": SAMPLE_CLAIMS, "temperatures": [1], "reruns": 20, "max_tokens": 4}
+        run = run_flow("factcheck", models=[GPT2], ray_address=head.address, factcheck=factcheck)
+        assert 0 < stored_at_the_stop[0] < 960 and sum(node["Alive"] for node in ray.nodes()) == 1
+        assert run.table("factcheck_responses")["verdict"].count() == 960 and run.manifest["missing"] == 0
+    finally:
+        ray.shutdown()
+        if not stored_at_the_stop:
+            second.stop()
         head.stop()
 
 

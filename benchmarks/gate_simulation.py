@@ -1,0 +1,27 @@
+"""The nightly gate's false alarms and power, and the canary's, in seeded simulations."""
+
+import common  # noqa: F401  (puts tests/ on the path)
+import numpy as np
+from simulation import gate_alarms
+
+from verascope.schemas.nightly import CanarySettings
+from verascope.stats.paired import p_stands_out
+
+RUNS = 2000
+print(f"gate, unchanged snapshots: {gate_alarms(RUNS, drop=0):.1%} called worse")
+print(f"gate, a 7-point drop with 15% of 600 claims flipping: {gate_alarms(RUNS, drop=0.07):.1%} caught")
+
+
+def canary_alarms(changed: float, runs: int = 500) -> float:
+    """One claim in ten is a coin toss for the model; `changed` of the claims have a new answer."""
+    rng, settings, alarms = np.random.default_rng(0), CanarySettings(), 0
+    for _ in range(runs):
+        before = rng.choice([0, 0.5, 1], settings.claims, p=[0.45, 0.1, 0.45])
+        after = np.where(rng.random(settings.claims) < changed, 1 - before, before)
+        items = [(rng.random() < new, list(rng.random(5) < old)) for old, new in zip(before, after, strict=True)]
+        alarms += p_stands_out(items) <= settings.alpha
+    return alarms / runs
+
+
+for changed in (0, 0.15, 0.3):
+    print(f"canary, {changed:.0%} of answers changed: fires on {canary_alarms(changed):.1%} of nights")

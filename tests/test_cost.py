@@ -1,0 +1,65 @@
+"""--plan, --budget and doctor."""
+
+import re
+
+import pytest
+from endpoint import error, prompt_of
+from helpers import SAMPLE_CLAIMS, api_model
+
+from verascope.cli.main import main
+from verascope.collect.api import ApiExecutor
+from verascope.collect.budget import Budget
+from verascope.schemas.errors import BudgetSpent
+from verascope.schemas.records import Job, Request
+from verascope.store.runs import load_run
+
+
+def command(endpoint, name, *more):
+    return list(map(str, [name, "--model", "openai:m", "--base-url", endpoint.url, *more]))
+
+
+def test_a_plan_gives_calls_tokens_and_money(endpoint, capsys):
+    more = ["--claims", SAMPLE_CLAIMS, "--temperatures", "0,1", "--prices", "2,10", "--plan"]
+    assert main(command(endpoint, "factcheck", *more)) == 0
+    answers, stored, _, calls, read, written, cost = map(float, capsys.readouterr().out.split("openai:m")[1].split())
+    assert (answers, stored, calls, written) == (480, 0, 240 + 48, 480 * 16) and not endpoint.bodies
+    assert cost == pytest.approx((2 * read + 10 * written) / 1e6, rel=1e-3)
+
+
+def test_a_budget_is_never_passed_and_the_run_goes_on_later(endpoint, tmp_path, capsys):
+    endpoint.delay = 0.01
+    run = command(endpoint, "factcheck", "--claims", SAMPLE_CLAIMS, "--out", tmp_path)
+    assert main([*run, "--budget", "1"]) == 2 and "--prices" in capsys.readouterr().err
+    assert main([*run, "--budget", "1", "--prices", "100,1000"]) == 4
+    billed = sum(100 * (len(prompt_of(body)) // 4) + 1000 * 2 for body in endpoint.bodies) / 1e6
+    assert 0.9 < billed <= 1 and load_run(tmp_path).manifest["spent"] == pytest.approx(billed)
+    assert "could pass the budget" in capsys.readouterr().err
+    assert main([*run, "--budget", "9", "--prices", "openai:m=100,1000"]) == 0 and len(endpoint.asked) == 240
+
+
+def test_a_budget_too_small_for_any_answer_still_gives_a_report(endpoint, tmp_path):
+    endpoint.usage = lambda body: {"prompt_tokens": 0, "completion_tokens": 16}
+    more = ["--claims", SAMPLE_CLAIMS, "--limit", 2, "--budget", 1, "--prices", "0,62500", "--out", tmp_path]
+    assert main(command(endpoint, "audit", *more)) == 4 and not endpoint.asked
+    assert set(load_run(tmp_path).metrics.filter(metric="coverage")["value"]) == {0}
+
+
+def test_a_server_that_reports_no_usage_is_billed_at_worst(store, endpoint):
+    endpoint.usage = lambda body: None
+    executor = ApiExecutor(store, api_model(endpoint, input_price=0, output_price=1e5), budget=Budget(5.5))
+    with pytest.raises(BudgetSpent):
+        executor.run([Job(Request(f"q{n}", "chat", 0, 10), (0,)) for n in range(20)], lambda answers: None)
+    assert len(endpoint.bodies) == 5
+
+
+def test_doctor_says_what_an_endpoint_honours_and_what_is_wrong(endpoint, capsys, monkeypatch):
+    endpoint.honours_n = False
+    endpoint.reply = lambda body, index: f"Haven {body['seed'] * body['temperature']}"
+    assert main(command(endpoint, "doctor")) == 0
+    assert "Honours: temperature, seed. No sign of: n, logprobs, stop, model list" in capsys.readouterr().out
+
+    endpoint.intercept = lambda body: error(401, "Incorrect API key: sk-test-0123456789")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789")
+    assert main(command(endpoint, "doctor", "--model", "hf:/no/such/folder")) == 2
+    shown = capsys.readouterr().out
+    assert re.findall(r"PROBLEM (\w+)", shown) == ["openai", "hf"] and "sk-test" not in shown

@@ -1,0 +1,63 @@
+"""`verascope serve`: a real Prefect server, its schedule and its UI."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+
+import psutil
+from helpers import run_without_prefect, verdict_on, wait_for
+from test_nightly import write_config
+
+from verascope.schemas.settings import ModelSettings
+
+
+def post(url, **body):
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request, timeout=60) as reply:
+        return json.load(reply)
+
+
+def test_a_scheduled_run_fires_shows_a_worse_snapshot_and_the_server_stops_cleanly(
+    endpoint, tmp_path, browser, monkeypatch
+):
+    monkeypatch.delenv("PREFECT_HOME")
+    endpoint.reply = lambda body, index: verdict_on(body, range(20 if body["model"] == "new" else 0))
+    top = '[schedule]\ncron = "* * * * *"'
+    config = write_config(tmp_path, endpoint, 'name = "openai:new"\nbaseline = "before"', top=top)
+    old = ModelSettings(name="openai:old", base_url=endpoint.url)
+    factcheck = {"claims": tmp_path / "claims.jsonl", "reruns": 1}
+    run_without_prefect(["factcheck"], models=[old], factcheck=factcheck, out=tmp_path / "before")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, "-m", "verascope", "serve", "--config", config, "--port", str(port)]
+    server = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        assert url in server.stdout.readline()
+        worse = {"state": {"name": {"any_": ["Worse"]}}}
+        (run,) = wait_for(lambda: post(f"{url}/api/flow_runs/filter", flow_runs=worse), seconds=300, every=2)
+        assert run["auto_scheduled"] and "accuracy 100.0 to 50.0" in run["state"]["message"]
+        named = {"event": {"name": ["verascope.snapshot.worse"]}}
+        (event,) = wait_for(lambda: post(f"{url}/api/events/filter", filter=named)["events"], every=1)
+        assert event["payload"]["model"] == "openai:new"
+
+        deployments = post(f"{url}/api/deployments/filter")
+        forms = [d["parameter_openapi_schema"] for d in deployments if d["name"] == "ad-hoc"]
+        assert len(forms) == 8 and sum("ModelSettings" in form.get("definitions", {}) for form in forms) == 7
+        page = browser.new_page()
+        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+        page.goto(f"{url}/runs/flow-run/{run['id']}")
+        page.get_by_text("Worse").first.wait_for(timeout=90_000)
+
+        ours = [server, *server.children(recursive=True)]
+        listening = [c for c in psutil.net_connections() if c.pid in {p.pid for p in ours} and c.status == "LISTEN"]
+        assert {c.laddr.ip for c in listening} == {"127.0.0.1"}
+    finally:
+        server.send_signal(signal.SIGINT)
+        _, errors = server.communicate(timeout=120)
+    assert server.returncode == 0 and "Traceback" not in errors
+    assert [p for p in psutil.wait_procs(ours, timeout=20)[1] if p.status() != "zombie"] == []
