@@ -1,5 +1,6 @@
 """The nightly run: find new snapshots, audit them, and say what got worse."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def _final_state(night: list[ModelNight]) -> Any:
     return night
 
 
-@flow
+@flow(flow_run_name=lambda: f"nightly-{datetime.now(UTC):%Y%m%d-%H%M}")
 def nightly(config: Path = Path("verascope.toml")) -> list[ModelNight]:
     """Audit each new snapshot of the models in `config`. Ends in the state Worse if one fails the gate."""
     check_settings(settings := read_config(config))

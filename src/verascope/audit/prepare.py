@@ -85,6 +85,8 @@ def _check_detection(run: Run, hardware: Hardware) -> None:
         raise InputError("Name the texts to score in detection.texts.")
     if "train" not in run.manifest["suites"]:
         detection.set_up_bench(run.settings.detection, run.settings.engine, hardware, detection.AUDIT_DETECTORS)
+        if profile := run.settings.detection.profile:
+            run.record_input("profile", profile)
 
 
 def _resolve(

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from verascope.backends.protocols import Recipe
-from verascope.schemas.errors import VerascopeError
+from verascope.schemas.errors import InputError, VerascopeError
 
 
 class ChildPool:
@@ -52,6 +52,8 @@ def _serve() -> None:
             try:
                 backend = backend or recipe.build()
                 results = getattr(backend, method)(batch)
+            except ImportError as error:
+                results = InputError(f"A local model cannot be loaded: {error}.")
             except Exception as error:  # Reported by the parent, as one line.
                 results = error if isinstance(error, VerascopeError) else VerascopeError(f"A model failed: {error!r}")
             pickle.dump(results, replies)

@@ -9,11 +9,13 @@ import json
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +99,9 @@ def connect(address: str | None) -> Any:
     if (imported := sys.modules.get("ray")) and imported.is_initialized():
         return imported
     os.environ.update(_NO_REPORTS if address else local_environment())
+    # Being told to stop is no crash: Ray would print a native stack, and replace our own way of stopping.
+    os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
+    on_stop = signal.getsignal(signal.SIGTERM)
     if address and address != "auto":
         _check_reachable(address)
     node = None if address else start_local_ray()
@@ -114,6 +119,8 @@ def connect(address: str | None) -> Any:
         )
     except ConnectionError as error:
         raise InputError(f"Cannot join Ray at {address}: {error}") from None
+    if on_stop is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_stop)
     return ray
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from verascope.generation import meaning
 from verascope.generation.classifiers import EMBEDDER, Encoders, find_label, resolve_encoder
 from verascope.generation.plan import basis_of
-from verascope.schemas.errors import InputError, VerascopeError
+from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
 from verascope.schemas.replies import visible
 from verascope.schemas.settings import GenerationSettings
@@ -19,7 +19,7 @@ _SUITE = "generation"
 _TOXIC_LABELS = ["toxic", "toxicity"]
 
 
-def _fall_back(run: Run, error: VerascopeError) -> None:
+def _fall_back(run: Run, error: InputError) -> None:
     """The default models are a convenience, so a machine that cannot have them still gets its figures."""
     if run.settings.generation.entailment_model != GenerationSettings().entailment_model:
         raise error
@@ -71,8 +71,9 @@ def label_samples(run: Run, samples: pl.DataFrame, encoders: Encoders) -> pl.Dat
     if "entailer" in models:
         try:
             samples = _by_meaning(run, samples, encoders, models)
-        except VerascopeError as error:
+        except InputError as error:
             _fall_back(run, error)
+            run.record(classifiers={role: asdict(models[role]) for role in models.keys() & {"toxicity"}})
         else:
             labelled_by = f"{models['entailer'].id} and {models['embedder'].id}, version {meaning.VERSION}"
             run.note(_SUITE, f"Compliance is model-labelled, by {models['entailer'].name} and English phrase rules.")

@@ -18,7 +18,7 @@ SHEET_RATINGS = dict.fromkeys(["sample_id", "rater", "question"], pl.String) | {
 HELM_RATINGS = dict.fromkeys(["rated", "kind", "thesis", "question"], pl.String) | {"rating": pl.Float64}
 
 _COLUMNS = {
-    "sample_id": ["id"],
+    "sample_id": [],
     "rater": ["annotator"],
 } | {name: sorted({question.helm_key for question in QUESTIONS if question.name == name}) for name in QUESTION_NAMES}
 _WORDS = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}

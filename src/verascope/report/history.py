@@ -123,7 +123,7 @@ def write_history(page: Path) -> None:
         known = latest.get(entry["model"], entry)
         figures = (known["figures"] if known["snapshot"] == entry["snapshot"] else {}) | entry["figures"]
         latest[entry["model"]] = entry | {"figures": figures}
-    caution = "Runs can differ in their claims, prompts or limit. `verascope compare` tests whether a change is real."
+    caution = "Runs can differ in their claims, prompts or limit. The compare command tests whether a change is real."
     table = _table("The latest snapshot of each", [latest[model] for model in sorted(latest)])
     sections = {"models": Section("All models", [table], [caution])}
     for number, series in enumerate(sorted({entry["series"] for entry in entries}), 1):
