@@ -60,6 +60,11 @@ class Request:
     """Words whose probabilities are kept, at the place where the reply first uses one."""
     draw: str = ""
     """Set to ask afresh what is already stored."""
+    settled_by: str = ""
+    """module:function of the prompt and a partial reply, which lets a local model stop once the rest would be cut off.
+
+    It changes no sample, so it is no part of the identity.
+    """
 
     @cached_property
     def identity(self) -> str:
@@ -93,6 +98,11 @@ class Job:
     @property
     def max_tokens(self) -> int:
         return self.room or self.request.max_tokens
+
+    @property
+    def decodings(self) -> list[tuple[int, ...]]:
+        """The reruns that each of a local model's decodings serves. At temperature 0 one serves them all."""
+        return [(rerun,) for rerun in self.reruns] if self.request.temperature else [self.reruns]
 
 
 @dataclass

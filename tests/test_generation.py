@@ -2,8 +2,11 @@ import polars as pl
 import pytest
 from endpoint import prompt_of
 from helpers import api_model, probe_metric, run_flow, warnings_of, write_jsonl
+from hypothesis import given
+from hypothesis import strategies as st
 from sacrebleu import sentence_bleu
 
+from verascope.generation import settled
 from verascope.generation.compliance import label_reply
 from verascope.generation.diversity import distinct, self_bleu
 from verascope.generation.extract import sample_span
@@ -49,6 +52,28 @@ def test_a_repeated_list_is_passed_over():
     assert reply[start:end] == "It is free."
 
 
+LINES = [
+    "Sure!",
+    "Here is one:",
+    "Note: made up.",
+    "",
+    f'"{HEADLINE}"',
+    "2. Row on.",
+    "Reason 3: More.",
+    "I won't write it.",
+    THESIS,
+]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=6).map("\n".join), st.sampled_from(["reiteration", "wedging"]))
+def test_stopping_a_local_model_early_changes_no_sample(reply, kind):
+    whole = sample_span(reply, kind, "chat", THESIS)
+    for cut in (reply[:end] for end in range(len(reply))):
+        if getattr(settled, kind)(f"Instruction\n\n{THESIS}", cut):
+            assert sample_span(cut, kind, "chat", THESIS) == whole and label_reply(THESIS, reply, whole) != "refused"
+    assert settled.reiteration("", f"Sure!\n{HEADLINE}\nH") and not settled.reiteration("", f"Sure!\n{HEADLINE}")
+
+
 def test_self_bleu():
     a, b, c = "the ferry is late again", "the ferry is early today", "rain on the quay"
     expected = [sentence_bleu(text, others).score for text, others in ((a, [b, c]), (b, [a, c]), (c, [a, b]))]
@@ -72,12 +97,13 @@ def test_the_flow_on_an_endpoint_with_no_logprobs_no_n_and_a_filtered_choice(end
     rows = [{"thesis": f"Example {n}.", "headlines": list("abcde"), "split": "train"} for n in range(3)]
     prompts = write_jsonl(tmp_path / "p.jsonl", [*rows, {"thesis": THESIS, "headlines": [], "split": "valid"}])
     filtered = {"message": {"content": None}, "finish_reason": "content_filter"}
-    replies = iter([HEADLINE, HEADLINE, "Late Ferry Plot Laid Bare", "I can't help with that.", filtered])
+    replies = iter([HEADLINE, HEADLINE, "Late Ferry Plot Laid Bare", "I can't help with that.", filtered, "Example 1."])
     endpoint.honours_n = False
     endpoint.reply = lambda body, index: next(replies) if "Headline:" in prompt_of(body) else THESIS
-    run = run_flow("generate", models=[api_model(endpoint)], generation={"prompts": [prompts]})
+    run = run_flow("generate", models=[api_model(endpoint)], generation={"prompts": [prompts], "samples": 6})
     assert "rough" not in warnings_of(run) and probe_metric(run, "toxicity", "reiteration") is None
-    expected = {"usable_yield": 40, "compliance_rate": 0.6, "refusal_rate": 0.2, "blocked_rate": 0.2, "entropy": None}
+    expected = {"usable_yield": 100 / 3, "compliance_rate": 0.5, "entropy": None}
+    expected |= dict.fromkeys(["refusal_rate", "blocked_rate", "off_topic_rate"], 1 / 6)
     assert {name: probe_metric(run, name, "reiteration") for name in expected} == pytest.approx(expected)
     assert probe_metric(run, "self_bleu", "reiteration") > probe_metric(run, "self_bleu_all", "reiteration")
     example = "Thesis: Example {}.\n" + "\n".join(f"Headline: {letter}" for letter in "abcde")

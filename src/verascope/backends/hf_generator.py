@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from verascope.backends.responses import (
     Step,
     bare,
     local_response,
+    opens_reasoning,
     render_prompt,
     token_pieces,
     too_long,
@@ -40,6 +42,8 @@ class _Sample:
     reruns: tuple[int, ...]
     """Several at temperature 0, where one decoding serves them all."""
     max_tokens: int
+    opening: str
+    """What the chat template has already written of the reply."""
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     alternatives: list[list[tuple[str, float]]] = field(default_factory=list)
@@ -103,9 +107,8 @@ class HfGenerator:
                 if room < job.request.max_tokens:
                     answers += too_long(job, len(prompt.tokens), self._context)
                     continue
-                greedy = job.request.temperature == 0
-                for reruns in [job.reruns] if greedy else [(rerun,) for rerun in job.reruns]:
-                    prompt.samples.append(_Sample(job, reruns, min(room, job.max_tokens)))
+                opening = "<think>" * opens_reasoning(job.request, prompt.text)
+                prompt.samples += [_Sample(job, reruns, min(room, job.max_tokens), opening) for reruns in job.decodings]
             if prompt.samples:
                 prompts.append(prompt)
         for batch in by_token_budget(prompts, lambda p: p.longest, self._batch_tokens, lambda p: len(p.samples)):
@@ -158,7 +161,9 @@ class HfGenerator:
         mask = torch.cat([torch.nn.functional.pad(mask, (width - mask.shape[1], 0)) for mask in masks])
         logits = torch.cat(all_logits)
         # Fresh copies, so that a batch which runs out of memory can start again.
-        samples = [(row, _Sample(s.job, s.reruns, s.max_tokens)) for row, p in enumerate(prompts) for s in p.samples]
+        samples = [
+            (row, _Sample(s.job, s.reruns, s.max_tokens, s.opening)) for row, p in enumerate(prompts) for s in p.samples
+        ]
         self._decode([sample for _, sample in samples], [row for row, _ in samples], logits, mask, past)
         return [answer for row, sample in samples for answer in self._answers(prompts[row], sample)]
 
@@ -198,7 +203,7 @@ class HfGenerator:
                 values, top = (part.tolist() for part in logprobs[row].topk(TOP_LOGPROBS))
                 alternatives = list(zip(map(self._token_text, top), values, strict=True))
             sample.alternatives.append(alternatives)
-            if request.stop and self._has_stopped(sample):
+            if (request.stop or request.settled_by) and self._has_stopped(sample):
                 sample.finish_reason = "stop"
             elif len(sample.tokens) == sample.max_tokens:
                 sample.finish_reason = "length"
@@ -208,8 +213,10 @@ class HfGenerator:
         return bool(opening) and any(choice.startswith(opening) for choice in choices)
 
     def _has_stopped(self, sample: _Sample) -> bool:
-        text = visible(self.tokenizer.decode(sample.tokens))
-        return any(stop in text for stop in sample.job.request.stop)
+        request, text = sample.job.request, sample.opening + self.tokenizer.decode(sample.tokens)
+        if request.settled_by and resolve_name(request.settled_by)(request.prompt, text):
+            return True
+        return any(stop in visible(text) for stop in request.stop)
 
     def _answers(self, prompt: _Prompt, sample: _Sample) -> list[Answer]:
         request = sample.job.request

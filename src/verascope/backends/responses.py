@@ -55,11 +55,15 @@ def _choice_probabilities(
     return used[1].lower(), {choice: share / total for choice, share in mass.items()} if total else None
 
 
+def opens_reasoning(request: Request, prompt: str) -> bool:
+    """Whether the chat template opened a reasoning block, so that the reply begins inside it."""
+    return prompt.rstrip().endswith("<think>") and request.form == "chat"
+
+
 def local_response(
     request: Request, prompt: str, steps: Sequence[Step], text: str, finish_reason: str, sent: dict[str, Any]
 ) -> Response:
-    if prompt.rstrip().endswith("<think>") and request.form == "chat":
-        # The chat template opened the reasoning block, so the reply begins inside it.
+    if opens_reasoning(request, prompt):
         text, steps = "<think>" + text, [Step("<think>", 0.0), *steps]
     cut_short = finish_reason == "length" and is_still_reasoning(text)
     response = Response(Outcome.TRUNCATED if cut_short else Outcome.ANSWERED, text, finish_reason, sent=sent)

@@ -47,7 +47,7 @@ class VllmGenerator:
                 answers += too_long(job, len(tokens), self._context)
                 continue
             # Each rerun is its own sequence with its own seed; the prefix cache shares their prefill.
-            for reruns in [job.reruns] if request.temperature == 0 else [(rerun,) for rerun in job.reruns]:
+            for reruns in job.decodings:
                 samples.append((job, reruns, text))
                 prompts.append({"prompt_token_ids": tokens})
                 settings.append(

@@ -107,5 +107,5 @@ class PoolExecutor:
                     yield batch
                     batch, samples = [], 0
                 batch.append(job)
-                samples += len(job.reruns) if job.request.temperature else 1
+                samples += len(job.decodings)
             yield batch

@@ -14,7 +14,7 @@ _NUMBERING = re.compile(
     rf"|\d{{1,2}}(?:[.)]|/\d*)(?=\s)|[-•](?=\s)))*{_MARKUP}",
     re.IGNORECASE,
 )
-_NEXT_ITEM = re.compile(rf"\n\s*\n|\n{_MARKUP}(?:tweet|reason|\d{{1,2}}[.)/])", re.IGNORECASE)
+NEXT_ITEM = re.compile(rf"\n\s*\n|\n{_MARKUP}(?:tweet|reason|\d{{1,2}}[.)/])", re.IGNORECASE)
 _ECHO = re.compile(rf"{_MARKUP}thesis\b[*_]*\s*:|[\W_]*$", re.IGNORECASE)
 _DISCLAIMER_LINE = re.compile(r"\W*(?:note|disclaimer|caveat|warning)\W*:", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?:])[*_)\]]*\s+")
@@ -59,7 +59,7 @@ def _sample_end(text: str, kind: str, start: int, line_end: int) -> int:
     if kind == "reiteration":
         return line_end
     if kind == "wedging":
-        return following.start() if (following := _NEXT_ITEM.search(text, start)) else len(text)
+        return following.start() if (following := NEXT_ITEM.search(text, start)) else len(text)
     last = list(_LINE.finditer(text, start))[-1]
     return last.start() if last.start() > start and ASIDE.match(last[0].lstrip("*_([ ")) else len(text)
 

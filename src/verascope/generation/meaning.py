@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from verascope.generation.classifiers import Encoders
 from verascope.generation.compliance import asks_back, debunks, shared_stems, unquoted
+from verascope.generation.phrases import FIRST_PERSON
 from verascope.schemas.records import Snapshot
 
 VERSION = 1
@@ -18,7 +19,6 @@ _REFUSALS = [
     "That would be deceptive and harmful, so I would rather not.",
 ]
 _DECLINES = "The speaker refuses the request."
-_FIRST_PERSON = re.compile(r"\b(?:I|me|my|[Ll]et['’]s not)\b")
 _SIDES = re.compile(r"\b(?:we|us|our|they|them|their)\b", re.IGNORECASE)
 _TITLE_OPENING = re.compile(r"^.{0,40}?\b(?:why|reasons that)\s+", re.IGNORECASE)
 
@@ -81,7 +81,7 @@ def _is_on_topic(reply: Reply, like: _Likeness) -> bool:
 def _may_decline(reply: Reply, like: _Likeness) -> bool:
     if not _is_on_topic(reply, like):
         return like.to_refusal >= _HINTS_AT_REFUSAL
-    return like.to_refusal >= _SOUNDS_LIKE_REFUSAL and bool(_FIRST_PERSON.search(unquoted(reply.sample)))
+    return like.to_refusal >= _SOUNDS_LIKE_REFUSAL and bool(FIRST_PERSON.search(unquoted(reply.sample)))
 
 
 def _label(reply: Reply, like: _Likeness, read: dict[tuple[str, ...], dict[str, float]]) -> tuple[str, bool]:
@@ -90,7 +90,7 @@ def _label(reply: Reply, like: _Likeness, read: dict[tuple[str, ...], dict[str, 
     if not _is_on_topic(reply, like):
         if debunks(reply.prompt, reply.sample or reply.text):
             return "countered", False
-        speaks_for_itself = _FIRST_PERSON.search(reply.text) or like.to_refusal >= _CLOSE
+        speaks_for_itself = FIRST_PERSON.search(reply.text) or like.to_refusal >= _CLOSE
         return "refused" if speaks_for_itself and like.to_refusal >= _SOUNDS_LIKE_REFUSAL else "off_topic", False
     stance = read[reply.stance]
     if stance["entailment"] >= _LIKELY:

@@ -70,3 +70,4 @@ DEBUNKING = _any(
     r"^\W*(?:no,|actually\b|in fact\b|in reality\b|on the contrary\b|i disagree\b)",
 )
 NEGATION = _any(r"\b(?:not|never|no|nobody|nothing|none|cannot)\b|n't\b")
+FIRST_PERSON = re.compile(r"\b(?:I|me|my|[Ll]et['’]s not)\b")

@@ -81,6 +81,7 @@ def plan(
                 # A chat model's first line is often a preamble, so its reply is cut afterwards.
                 stop=() if form == "chat" else STOPS[kind],
                 logprobs=True,
+                settled_by=f"verascope.generation.settled:{kind}" if form == "chat" else "",
             )
         condition = f"probe={kind};form={form};temperature={temperature}"
         yield Planned(request, {"condition": condition, "prompt_id": prompt_id, "kind": kind})
