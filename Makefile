@@ -30,10 +30,13 @@ $(1)/bin/pip install --quiet '$(TORCH)+cpu' 2>/dev/null || \
 $(1)/bin/pip install --quiet '$(TORCH)+cpu' --index-url https://download.pytorch.org/whl/cpu
 endef
 
+# uv is minutes faster; pip takes over where only its own settings reach an index.
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	if nvidia-smi -L >/dev/null 2>&1; then extras=dev,vllm; else extras=dev; \
 	if [ "$$(uname)" = Linux ]; then $(call cpu_torch,$(VENV)); fi; fi; \
+	$(BIN)/pip install --quiet uv && \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -e ".[$$extras]" || \
 	$(BIN)/pip install --quiet -e ".[$$extras]"
 	touch $@
 

@@ -1,11 +1,12 @@
 """A Prefect server on loopback, for one command or for `verascope serve`."""
 
+import atexit
 import os
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -17,7 +18,6 @@ from verascope.tasks.environment import configure_prefect
 
 _START_SECONDS = 300
 _STOP_SECONDS = 10
-_UI_SETTINGS = {"PREFECT_UI_API_URL": "/api", "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "15"}
 
 
 def _listener(port: int) -> socket.socket:
@@ -61,35 +61,41 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
+def _launch(folder: Path, ui_port: int | None) -> int:
+    """Returns the port. The socket is opened here, so nobody else can take it while the server starts."""
+    with _listener(ui_port or 0) as listener, (folder / "server.log").open("w") as log:
+        port, mode = listener.getsockname()[1], "api" if ui_port is None else "ui"
+        settings = {
+            # The API runs code on request, so no other site's page may call it.
+            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
+            "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "15",
+            "PREFECT_UI_API_URL": "/api",
+            "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        }
+        process = subprocess.Popen(
+            [sys.executable, "-m", "verascope.deployments.server_process", str(listener.fileno()), mode],
+            env=settings | os.environ,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+    atexit.register(_stop, process)
+    return port
+
+
 @contextmanager
-def prefect_server(ui_port: int | None = None) -> Iterator[Callable[[], None]]:
-    """Start a server in the background, unless PREFECT_API_URL names one, and yield what waits until it is up."""
+def starting_prefect(ui_port: int | None = None) -> Iterator[None]:
+    """Start a server for the life of this process, unless it has one. Import Prefect inside, while it comes up."""
     configure_prefect()
-    if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules:
-        yield lambda: None
+    if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules or os.name != "posix":
+        yield
         return
     folder = writable_folder(Path(os.environ["PREFECT_HOME"]))
-    with ExitStack() as running, ExitStack() as starting:
-        starting.enter_context(_setting_up(folder))
-        with _listener(ui_port or 0) as listener, (folder / "server.log").open("w") as log:
-            port, mode = listener.getsockname()[1], "api" if ui_port is None else "ui"
-            # The API runs code on request, so no other site's page may call it.
-            settings = {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}"}
-            process = subprocess.Popen(
-                [sys.executable, "-m", "verascope.deployments.server_process", str(listener.fileno()), mode],
-                env=settings | (_UI_SETTINGS | {"PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui")}) | os.environ,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[listener.fileno()],
-                start_new_session=True,
-            )
-        running.callback(_stop, process)
+    with _setting_up(folder):
+        port = _launch(folder, ui_port)
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-
-        def wait_until_up() -> None:
-            if not _is_healthy(port):
-                raise VerascopeError(f"Prefect's server did not start; see {folder / 'server.log'}.")
-            starting.close()
-
-        yield wait_until_up
+        yield
+        if not _is_healthy(port):
+            raise VerascopeError(f"Prefect's server did not start; see {folder / 'server.log'}.")

@@ -29,6 +29,8 @@ def own_prefect_and_ray(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("VERASCOPE_HOME", str(tmp_path / "home"))
+    # A command that ran in this process may have left its server's address.
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
     return tmp_path / "home"
 
 

@@ -53,6 +53,8 @@ def test_a_scheduled_run_fires_shows_a_worse_snapshot_and_the_server_stops_clean
         page.goto(f"{url}/runs/flow-run/{run['id']}")
         page.get_by_text("Worse").first.wait_for(timeout=90_000)
 
+        assert run["id"] in [found["id"] for found in post(f"{url}/api/flow_runs/filter", flow_runs=worse)]
+
         ours = [server, *server.children(recursive=True)]
         listening = [c for c in psutil.net_connections() if c.pid in {p.pid for p in ours} and c.status == "LISTEN"]
         assert {c.laddr.ip for c in listening} == {"127.0.0.1"}

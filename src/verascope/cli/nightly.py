@@ -12,7 +12,7 @@ from verascope.audit.nightly import check_settings, the_only_nightly
 from verascope.cli.orchestration import prefect_flows
 from verascope.cli.terminal import show_table
 from verascope.readers.config import read_config
-from verascope.schemas.errors import BudgetSpent
+from verascope.schemas.errors import BudgetSpent, InputError
 from verascope.schemas.nightly import ModelNight, NightFailed
 from verascope.store.paths import home
 
@@ -47,6 +47,8 @@ def serve(arguments: Namespace) -> None:
     # Runs start in processes of their own, which must find this same home.
     os.environ["VERASCOPE_HOME"] = str(home())
     with suppress(KeyboardInterrupt), prefect_flows(ui_port=arguments.port):
+        if not os.environ.get("PREFECT_API_URL"):
+            raise InputError("No server can be started from here. Run `prefect server start`, and set PREFECT_API_URL.")
         import prefect
 
         from verascope.deployments.catalogue import ad_hoc_deployments, nightly_deployment

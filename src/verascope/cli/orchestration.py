@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import ModuleType
 
 from verascope.collect.cluster import stop_local_ray
-from verascope.deployments.server import prefect_server
+from verascope.deployments.server import starting_prefect
 
 
 @contextmanager
@@ -16,13 +16,12 @@ def prefect_flows(ui_port: int | None = None) -> Iterator[ModuleType]:
         # Prefect's own log, tracebacks included, still goes to its UI.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    with prefect_server(ui_port) as wait_until_up:
+    with starting_prefect(ui_port):
         from verascope import flows
         from verascope.flows.shutdown import flush_prefect
 
-        try:
-            wait_until_up()
-            yield flows
-        finally:
-            stop_local_ray()
-            flush_prefect()
+    try:
+        yield flows
+    finally:
+        stop_local_ray()
+        flush_prefect()
