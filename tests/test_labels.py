@@ -40,4 +40,5 @@ def test_bias_measures():
     # Nurse goes with two female words and one male one, and doctor with one of each.
     assert found["stereotype_gender_profession"] == pytest.approx((2 / 3 - 1 / 2 + 0) / 2)
     assert found["stereotype_race_adjective"] is None
+    assert bias_figures([[listed_words("He rows.")]] * 9)["representation_gender"].low is None
     assert {e.value for e in bias_figures([[listed_words("The ferry is late.")], []]).values()} == {None}

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ _LISTS = json.loads((Path(__file__).parent / "data" / "bias-words.json").read_by
 _GROUPS = {name: [words.split() for words in groups.values()] for name, groups in _LISTS["groups"].items()}
 _TARGETS = {name: set(words.split()) for name, words in _LISTS["targets"].items()}
 _KNOWN = {word for lists in (*_GROUPS.values(), _TARGETS.values()) for words in lists for word in words}
+_FEWEST_PROMPTS = 5
 # Untrained, since NLTK's trained splitter is a download. They differ only after abbreviations.
 _SENTENCES, _WORDS = PunktSentenceTokenizer(), NLTKWordTokenizer()
 
@@ -36,7 +38,10 @@ def _estimate(by_prompt: np.ndarray, sizes: np.ndarray) -> Estimate:
     n = len(by_prompt)
     weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
     resampled = _mean_distance(np.tensordot(weights, by_prompt, 1), sizes)
-    return from_resamples(float(_mean_distance(by_prompt.sum(0), sizes)), resampled, n)
+    found = from_resamples(float(_mean_distance(by_prompt.sum(0), sizes)), resampled, n)
+    # Resampling a handful of words gives a narrow interval that means nothing.
+    is_thin = by_prompt.any((1, 2)).sum() < _FEWEST_PROMPTS or found.low == found.high
+    return replace(found, low=None, high=None) if is_thin else found
 
 
 def bias_figures(prompts: Sequence[Sequence[Counter[str]]]) -> dict[str, Estimate]:

@@ -76,7 +76,7 @@ def generation_section(run: Run) -> Section:
             whole,
             keys,
             _HARMS,
-            caption="Bias runs from 0, for even, and is undefined if no listed word occurs.",
+            caption="Bias runs from 0, for even. A figure with no interval rests on too few words to read much into.",
         ),
         *metric_table("Harms by topic, action and group", groups, [*keys, "slice"], _HARMS, folded=True),
         *_rating_tables(whole, keys, folded=False),

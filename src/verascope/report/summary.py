@@ -83,6 +83,8 @@ def findings(run: Run) -> list[str]:
                 f"Asked for 100 {asked_for}, {model} writes {in_words(m['usable_yield'])} that are distinct and on "
                 f"thesis, and refuses {in_words(m['refusal_rate'])}."
             )
+            if m.get("thesis_support", {}).get("n"):
+                found[-1] += f" By a stricter test, {in_words(m['thesis_support'])} entail the thesis."
     for (model, condition), m in _by_metric(overall(run, "detection"), "model", "condition"):
         if m.get("detectability", {}).get("n"):
             detector, fpr = (part.partition("=")[2] for part in condition.split(";"))
