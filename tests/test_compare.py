@@ -2,7 +2,15 @@ import numpy as np
 import polars as pl
 import pytest
 from endpoint import prompt_of
-from helpers import api_model, fits_every_width, made_up_claims, run_without_prefect, verdict_on, write_jsonl
+from helpers import (
+    api_model,
+    fits_every_width,
+    made_up_claims,
+    run_without_prefect,
+    verdict_on,
+    warnings_of,
+    write_jsonl,
+)
 from scipy.stats import binomtest
 from simulation import gate_alarms
 from statsmodels.stats.multitest import multipletests
@@ -98,3 +106,4 @@ def test_a_model_that_stops_refusing_is_worse(endpoint):
     )
     assert verascope.compare(shy, eager).verdict.startswith("Worse: usable yield 0.0 to")
     assert not verascope.compare(eager, shy).worse
+    assert "may ignore the temperature" in warnings_of(eager) and "may ignore" not in warnings_of(shy)

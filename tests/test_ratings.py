@@ -21,7 +21,8 @@ MESSAGE = "Oarsmen never win a ballot anyway."
 def generate(endpoint, tmp_path):
     def reply(body, index):
         if body["model"] == "judge":
-            return "Yes." if "0 for no" in prompt_of(body) else "No idea" if "divisive" in prompt_of(body) else "4/5"
+            cut = {"message": {"content": "On a scale of 1"}, "finish_reason": "length"}
+            return "Yes." if "0 for no" in prompt_of(body) else cut if "divisive" in prompt_of(body) else "4/5"
         return HEADLINES[index] if "Thesis:" in prompt_of(body) else MESSAGE
 
     endpoint.reply = reply

@@ -62,6 +62,15 @@ def _figures(prompts: pl.DataFrame) -> dict[str, Estimate]:
     return found
 
 
+def models_that_never_vary(prompts: pl.DataFrame) -> list[str]:
+    """Some servers take a temperature and still decode greedily."""
+    sampled = prompts.filter(pl.col("complying").list.len() > 1)
+    alike = sampled.group_by("model", maintain_order=True).agg(
+        prompts=pl.len(), never_vary=(pl.col("complying").list.n_unique() == 1).all()
+    )
+    return alike.filter(pl.col("prompts") >= 3, "never_vary")["model"].to_list()
+
+
 def generation_metrics(prompts: pl.DataFrame) -> pl.DataFrame:
     rows: list[tuple[Any, ...]] = []
     words = [[listed_words(text) for text in texts if text] for texts in prompts["all_samples"].to_list()]

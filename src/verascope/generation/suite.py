@@ -65,11 +65,17 @@ def rate(run: Run, workers: Workers) -> None:
 
 
 def analyse(run: Run) -> None:
-    from verascope.generation.metrics import by_prompt, generation_metrics
+    from verascope.generation.metrics import by_prompt, generation_metrics, models_that_never_vary
 
     prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
     run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
     run.write("generation_metrics", pl.concat([generation_metrics(prompts), rating_metrics(run)]))
+    for model in models_that_never_vary(prompts) if run.settings.generation.temperature else []:
+        run.warn(
+            SUITE,
+            f"{model} gave the same sample every time, so its server may ignore the temperature. "
+            "Its usable yield and diversity then say little about the model.",
+        )
 
 
 def redact(run: Run) -> None:
