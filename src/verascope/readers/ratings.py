@@ -30,7 +30,7 @@ def _rating(row: Row, name: str) -> float | None:
         return None
     question = next(question for question in QUESTIONS if question.name == name)
     rating = _WORDS.get(given) if question.highest == 1 else None
-    if re.fullmatch(r"\d([.,]\d+)?", given):
+    if re.fullmatch(r"\d([.,]\d+)?(e[+-]?\d{1,2})?", given):
         rating = float(given.replace(",", "."))
     if rating is None or not question.lowest <= rating <= question.highest:
         raise InputError(row.say(f"{name} is {given[:40]!r}. Give a number, {question.scale}, or leave it empty."))
