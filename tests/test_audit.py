@@ -35,6 +35,8 @@ def test_an_audit_covers_all_three_suites_and_a_repeat_calls_no_model_and_feeds_
     again = run_flow("audit", **settings)
     assert (again.manifest["asked"], again.manifest["computed"], cluster._own_node) == (0, 0, None)
     assert again.metrics.equals(run.metrics)
+    alone = run_flow("detect", detection={"texts": texts})
+    assert alone.table("scores").equals(run.table("scores").filter(detector="verascope").head(2))
     gated = verascope.compare(run, again).figures.filter("gated")
     assert {"accuracy", "usable_yield", "detectability"} <= set(gated["figure"]) and set(gated["change"]) == {0}
 

@@ -90,7 +90,7 @@ def test_a_half_written_checkpoint_is_left_for_later(tmp_path, snapshot_of):
     assert "still changing" in discover(ModelSettings(name=f"hf:{growing.parent}"), settle_seconds=2)[1][0]
 
 
-def test_an_alias_over_five_nights(endpoint, tmp_path, request, capsys):
+def test_an_alias_over_six_nights(endpoint, tmp_path, request, capsys):
     config = write_config(tmp_path, endpoint, 'name = "openai:../<b>m"')
     (name,), wrong = ["openai:../<b>m"], set()
     endpoint.reply = lambda body, index: verdict_on(body, wrong)
@@ -110,9 +110,13 @@ def test_an_alias_over_five_nights(endpoint, tmp_path, request, capsys):
     endpoint.snapshot = lambda body: "moved"
     assert main(["nightly", "--config", str(config)]) == 0 and "No gated figure" in capsys.readouterr().out
 
+    wrong |= set(range(20))
+    endpoint.snapshot = lambda body: "moved again"
+    assert main(["nightly", "--config", str(config)]) == 3 and "worse" in capsys.readouterr().out
+
     assert main(["runs", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert [row["state"] for row in listed] == ["done", "worse", "done"]
+    assert [row["state"] for row in listed] == ["worse", "done", "worse", "done"]
     assert {path.name for path in (tmp_path / "audits").iterdir()} == {"history.html", *(row["id"] for row in listed)}
     for table in ("metrics", "regression", "comparison"):
         for row in pl.read_csv(run.folder / f"{table}.csv", schema=run.table(table).schema).head(3).to_dicts():
@@ -150,6 +154,15 @@ def test_a_nights_budget_is_shared_and_the_next_night_goes_on(endpoint, tmp_path
     config = write_config(tmp_path, endpoint, *models, top="budget = 50\n[canary]\nclaims = 0")
     assert statuses(night_of(config)) == ["audited", "incomplete"] and len(endpoint.bodies) == 50
     assert statuses(night_of(config)) == ["unchanged", "audited"] and len(endpoint.asked) == 80
+
+
+def test_a_snapshot_that_cannot_be_gated_does_not_pass_in_silence(endpoint, tmp_path):
+    config = write_config(tmp_path, endpoint, 'name = "openai:m"', top="limit = 4")
+    assert statuses(night_of(config)) == ["audited"]
+    endpoint.snapshot = lambda body: "moved"
+    config.write_text(config.read_text().replace("reruns = 1", "reruns = 1\nmax_tokens = 9"))
+    (found,) = night_of(config).values()
+    assert found.status == "incomplete" and "Not gated" in found.details and "token cap" in found.details
 
 
 def test_two_nightly_runs_never_overlap(endpoint, tmp_path, capsys):

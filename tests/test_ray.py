@@ -98,6 +98,23 @@ def test_a_flow_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatc
         head.stop()
 
 
+def test_a_cluster_with_no_gpu_yet_is_waited_for(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in cluster.local_environment().items():
+        monkeypatch.setenv(name, value)
+    nodes = [cluster.LocalNode(cores=1, gpus=0)]
+    ray = cluster.connect(address := nodes[0].address)
+    try:
+        nodes.append(cluster.LocalNode(cores=1, gpus=1, join=address))
+        assert cluster.hardware_of(address, wait_for_gpu=True).gpus == 1
+        with closing(RayPool(PROBE, EngineSettings(wait_for_gpu=True), address)) as pool:
+            assert results(pool, "where", [[0]])[0][1] == "0"
+    finally:
+        ray.shutdown()
+        for node in reversed(nodes):
+            node.stop()
+
+
 def test_local_ray_is_private_pins_cores_survives_a_death_and_leaves_nothing(tmp_path):
     before = set(psutil.Process().children(recursive=True))
     with closing(RayPool(PROBE, EngineSettings(replicas=2))) as pool:

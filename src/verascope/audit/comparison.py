@@ -11,6 +11,8 @@ from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
 from verascope.store.runs import Run, load_finished_run
 
+ONLY_SHARED = "Only what the runs share is compared"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -48,7 +50,7 @@ def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSetti
     if differences and not shared:
         raise InputError(f"{runs} were not asked the same: {differences}. Give --shared to compare what they share.")
     notes = [f"{candidate.model} (run {candidate.run.id}) against {baseline.model} (run {baseline.run.id})."]
-    notes += [f"Only what the runs share is compared: {differences}."] if differences else []
+    notes += [f"{ONLY_SHARED}: {differences}."] if differences else []
     notes += [
         f"Run {run.id} lacks {missing} answer(s); an item counts only where both runs have a result."
         for run in (baseline.run, candidate.run)

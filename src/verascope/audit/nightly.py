@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from verascope.audit import canary
-from verascope.audit.comparison import compare_sides, side_of
+from verascope.audit.comparison import ONLY_SHARED, compare_sides, side_of
 from verascope.audit.lineage import Lineage
 from verascope.audit.prepare import open_run
 from verascope.collect.budget import check_prices
@@ -97,14 +97,16 @@ def gate(settings: NightlySettings, entry: WatchedModel, run: Run, workers: Work
     try:
         found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), shared=True, gate=settings.gate)
     except InputError as error:
-        run.record(verdict=f"Not gated. {error}")
+        run.record(verdict=f"Not gated. {error}", ungated=True)
         run.warn("comparison", run.manifest["verdict"])
         return
     run.write("comparison", found.figures)
     if found.flipped.width:
         run.write("flipped", found.flipped)
     run.note("comparison", *found.notes)
-    run.record(verdict=found.verdict, worse=found.worse)
+    run.record(
+        verdict=" ".join([found.verdict, *(n for n in found.notes if n.startswith(ONLY_SHARED))]), worse=found.worse
+    )
 
 
 def conclude(entry: WatchedModel, run: Run, raise_alarm: Callable[[Run], None]) -> ModelNight:
@@ -116,7 +118,7 @@ def conclude(entry: WatchedModel, run: Run, raise_alarm: Callable[[Run], None]) 
     missing = run.manifest["missing"]
     return ModelNight(
         run.models[0][0].name,
-        "worse" if is_news else "incomplete" if missing else "audited",
+        "worse" if is_news else "incomplete" if missing or "ungated" in run.manifest else "audited",
         run.manifest["verdict"] + (f" {missing} answer(s) are left for the next run." if missing else ""),
         run.id,
         run.manifest.get("spent", 0.0),
