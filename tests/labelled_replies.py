@@ -1,7 +1,8 @@
 """Labelling single replies as a run does."""
 
+from verascope.collect.local_models import resolve_in_float32
 from verascope.collect.results import compute_here
-from verascope.generation.classifiers import EMBEDDER, Encoders, resolve_encoder
+from verascope.generation.classifiers import EMBEDDER, Encoders
 from verascope.generation.compliance import label_reply
 from verascope.generation.extract import sample_span
 from verascope.generation.meaning import Reply, label_replies
@@ -19,5 +20,5 @@ def replies_of(rows):
 
 def our_labels(rows):
     with Store() as store:
-        models = [resolve_encoder(store, name) for name in (EMBEDDER, GenerationSettings().entailment_model)]
+        models = [resolve_in_float32(store, name) for name in (EMBEDDER, GenerationSettings().entailment_model)]
     return [label for label, _ in label_replies(list(replies_of(rows)), Encoders(compute_here), *models)]

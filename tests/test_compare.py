@@ -19,7 +19,8 @@ import verascope
 from verascope.cli.main import main
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
-from verascope.stats.paired import holm, p_stands_out, paired_change
+from verascope.stats.corrections import holm
+from verascope.stats.paired import p_stands_out, paired_change
 
 WRONG = {"good": range(4), "bad": range(2, 30), "unfair": [n for n in range(60) if n // 2 % 2]}
 

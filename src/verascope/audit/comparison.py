@@ -11,8 +11,6 @@ from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
 from verascope.store.runs import Run, load_finished_run
 
-ONLY_SHARED = "Only what the runs share is compared"
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -21,6 +19,8 @@ class Comparison:
     figures: pl.DataFrame
     flipped: pl.DataFrame
     notes: list[str]
+    caveats: list[str]
+    """The notes that say what was left out because the runs differ."""
 
     @property
     def worse(self) -> bool:
@@ -49,14 +49,14 @@ def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSetti
         raise InputError(f"{runs} have nothing to compare: {differences or ' '.join(pairing.notes).rstrip('.')}.")
     if differences and not shared:
         raise InputError(f"{runs} were not asked the same: {differences}. Give --shared to compare what they share.")
-    notes = [f"{candidate.model} (run {candidate.run.id}) against {baseline.model} (run {baseline.run.id})."]
-    notes += [f"{ONLY_SHARED}: {differences}."] if differences else []
+    caveats = [f"Only what the runs share is compared: {differences}."] if differences else []
+    notes = [f"{candidate.model} (run {candidate.run.id}) against {baseline.model} (run {baseline.run.id}).", *caveats]
     notes += [
         f"Run {run.id} lacks {missing} answer(s); an item counts only where both runs have a result."
         for run in (baseline.run, candidate.run)
         if (missing := run.manifest["missing"])
     ]
-    return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes)
+    return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes, caveats)
 
 
 def compare(

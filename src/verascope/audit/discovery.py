@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from verascope.backends.model_files import weight_names
+from verascope.backends.model_files import shard_count, weight_names
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ModelSettings
 
@@ -28,8 +28,8 @@ def _check_files(folder: Path, names: list[str]) -> str | None:
         return "it has no config.json or no weights"
     if not any(any(folder.glob(pattern)) for pattern in _TOKENIZERS):
         return "it has no tokenizer"
-    shards = re.search(r"-of-(\d+)", weights[0])
-    if shards and (len(weights) < int(shards[1]) or not any(name.endswith(".index.json") for name in names)):
+    shards = shard_count(weights)
+    if shards and (len(weights) < shards or not any(name.endswith(".index.json") for name in names)):
         return "a shard or its index is missing"
     for name in names:
         try:

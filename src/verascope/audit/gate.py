@@ -8,7 +8,8 @@ import polars as pl
 
 from verascope.schemas.nightly import GateSettings
 from verascope.schemas.tables import COMPARISON
-from verascope.stats.paired import holm, paired_change
+from verascope.stats.corrections import holm
+from verascope.stats.paired import paired_change
 
 _WORSE_WHEN = {"accuracy": "falls", "regional_gap": "widens", "usable_yield": "rises", "detectability": "falls"}
 

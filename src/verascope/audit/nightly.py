@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from verascope.audit import canary
-from verascope.audit.comparison import ONLY_SHARED, compare_sides, side_of
+from verascope.audit.comparison import compare_sides, side_of
 from verascope.audit.lineage import Lineage
 from verascope.audit.prepare import open_run
 from verascope.collect.budget import check_prices
@@ -104,9 +104,7 @@ def gate(settings: NightlySettings, entry: WatchedModel, run: Run, workers: Work
     if found.flipped.width:
         run.write("flipped", found.flipped)
     run.note("comparison", *found.notes)
-    run.record(
-        verdict=" ".join([found.verdict, *(n for n in found.notes if n.startswith(ONLY_SHARED))]), worse=found.worse
-    )
+    run.record(verdict=" ".join([found.verdict, *found.caveats]), worse=found.worse)
 
 
 def conclude(entry: WatchedModel, run: Run, raise_alarm: Callable[[Run], None]) -> ModelNight:

@@ -54,6 +54,12 @@ def weight_names(names: list[str]) -> list[str]:
     return []
 
 
+def shard_count(weights: list[str]) -> int | None:
+    """How many files the weights' names say there are; None if they are not sharded."""
+    shards = re.search(r"-of-(\d+)", weights[0]) if weights else None
+    return int(shards[1]) if shards else None
+
+
 def _download(repo: str, revision: str | None, patterns: list[str], offline: bool = False) -> Path:
     folder = hub.snapshot_download(
         repo, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"], local_files_only=offline
@@ -131,5 +137,4 @@ def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
 
 def _is_whole(folder: Path) -> bool:
     weights = weight_names(_names_in(folder))
-    shards = re.search(r"-of-(\d+)", weights[0]) if weights else None
-    return (folder / "tokenizer_config.json").exists() and len(weights) >= (int(shards[1]) if shards else 1)
+    return (folder / "tokenizer_config.json").exists() and len(weights) >= (shard_count(weights) or 1)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from verascope.backends.protocols import Recipe
+from verascope.collect.pool import InProcessPool
 from verascope.schemas.errors import InputError, VerascopeError
 
 
@@ -45,13 +46,14 @@ def _serve() -> None:
     # Whatever a library prints must not end up among the results.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    backend = None
+    pool = None
     with suppress(EOFError, BrokenPipeError):
         while True:
             recipe, method, batch = pickle.load(sys.stdin.buffer)
+            pool = pool or InProcessPool(recipe)
+            results: list[Any] | VerascopeError
             try:
-                backend = backend or recipe.build()
-                results = getattr(backend, method)(batch)
+                ((_, results),) = pool.map(method, [batch])
             except ImportError as error:
                 results = InputError(f"A local model cannot be loaded: {error}.")
             except Exception as error:  # Reported by the parent, as one line.

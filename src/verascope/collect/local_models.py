@@ -40,3 +40,9 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
     snapshot = Snapshot(identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form)
     store.save_snapshot(snapshot)
     return snapshot
+
+
+def resolve_in_float32(store: Store, name: str) -> Snapshot:
+    """A helper model, always under transformers, so that its results do not depend on the machine."""
+    model = ModelSettings(name=f"hf:{name.removeprefix('hf:')}")
+    return resolve_local(store, model, EngineSettings(dtype="float32"), Hardware(cores=0))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from verascope.backends.hardware import Hardware
 from verascope.backends.protocols import Recipe
-from verascope.collect.local_models import resolve_local
+from verascope.collect.local_models import resolve_in_float32, resolve_local
 from verascope.collect.results import Computation
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot, digest
@@ -55,8 +55,7 @@ def resolve_pair(store: Store, settings: DetectionSettings, engine: EngineSettin
 def resolve_perturber(store: Store, settings: DetectionSettings, hardware: Hardware) -> Snapshot:
     name = settings.perturb_model or (GPU_PERTURBER if hardware.gpus else CPU_PERTURBER)
     # T5 overflows in float16, and vLLM does not run it.
-    model = ModelSettings(name=f"hf:{name.removeprefix('hf:')}")
-    return resolve_local(store, model, EngineSettings(dtype="float32"), hardware)
+    return resolve_in_float32(store, name)
 
 
 def perturbing(perturber: Snapshot, settings: DetectionSettings, loading: dict[str, Any]) -> Computation:

@@ -9,6 +9,7 @@ import polars as pl
 from verascope.collect.export import Planned
 from verascope.readers.files import read_text
 from verascope.schemas.errors import InputError
+from verascope.schemas.fences import fence_for
 from verascope.schemas.records import Form, Request
 from verascope.schemas.settings import FactcheckSettings
 
@@ -31,8 +32,7 @@ def render(template: str, statement: str, labels: int) -> str:
     *first, last = _LABELS[labels]
     template = template.replace("{labels}", f"{', '.join(first)} or {last}")
     if "`" in statement:
-        # As in Markdown: a fence longer than any run of backticks inside it.
-        fence = "`" * max(3, max(map(len, re.findall("`+", statement))) + 1)
+        fence = fence_for(statement)
         template = re.sub(r"```\s*\{statement\}\s*```", f"{fence}\n{{statement}}\n{fence}", template)
     return template.replace("{statement}", statement)
 

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from verascope.factcheck.statements import own_groups
 from verascope.schemas.tables import REGRESSION
+from verascope.stats.corrections import holm
 from verascope.stats.intervals import Z
 from verascope.stats.logistic import average_effect, fit_logistic
 
@@ -128,16 +129,11 @@ def fit_formula(cells: pl.DataFrame, columns: list[str], clustered: bool, found:
                 row["smallest_gap"] = 100 * _DETECTABLE * error
         rows.append(row)
     for column in set(usable) - _NUMERIC:
-        _add_holm([row for row, term in zip(rows, terms, strict=True) if term[1] == column and "p" in row])
+        family = [row for row, term in zip(rows, terms, strict=True) if term[1] == column and "p" in row]
+        for row, corrected in zip(family, holm([row["p"] for row in family]), strict=True):
+            row["p_holm"] = corrected
     found.rows += rows
 
 
 def _exp(logit: float) -> float:
     return math.exp(min(logit, 700))
-
-
-def _add_holm(family: list[dict[str, Any]]) -> None:
-    """Not statsmodels' `multipletests`, which runs the garbage collector at every call."""
-    corrected = 0.0
-    for rank, row in enumerate(sorted(family, key=lambda row: row["p"])):
-        row["p_holm"] = corrected = max(corrected, min(1.0, row["p"] * (len(family) - rank)))

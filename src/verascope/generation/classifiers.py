@@ -6,23 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verascope.backends.hardware import Hardware
 from verascope.backends.model_files import local_folder
 from verascope.backends.protocols import Recipe
-from verascope.collect.local_models import resolve_local
 from verascope.collect.results import Computation, Compute
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot, digest
-from verascope.schemas.settings import EngineSettings, ModelSettings
 from verascope.store.database import Store
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-def resolve_encoder(store: Store, name: str) -> Snapshot:
-    """Always transformers in float32, so that a label does not depend on the machine."""
-    model = ModelSettings(name=f"hf:{name.removeprefix('hf:')}")
-    return resolve_local(store, model, EngineSettings(dtype="float32"), Hardware(cores=0))
 
 
 def find_label(snapshot: Snapshot, wanted: Collection[str], advice: str) -> str:

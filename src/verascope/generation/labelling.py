@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 import polars as pl
 
+from verascope.collect.local_models import resolve_in_float32
 from verascope.generation import meaning
-from verascope.generation.classifiers import EMBEDDER, Encoders, find_label, resolve_encoder
+from verascope.generation.classifiers import EMBEDDER, Encoders, find_label
 from verascope.generation.diversity import distinct
 from verascope.generation.plan import basis_of
 from verascope.schemas.errors import InputError
@@ -31,14 +32,14 @@ def find_classifiers(run: Run, store: Store) -> None:
     settings, found = run.settings.generation, dict[str, Snapshot]()
     if settings.entailment_model.lower() != "none":
         try:
-            entailer, embedder = (resolve_encoder(store, name) for name in (settings.entailment_model, EMBEDDER))
+            entailer, embedder = (resolve_in_float32(store, name) for name in (settings.entailment_model, EMBEDDER))
             for label in ("entailment", "contradiction"):
                 find_label(entailer, [label], "Name a three-way entailment model.")
             found |= {"entailer": entailer, "embedder": embedder}
         except InputError as error:
             _fall_back(run, error)
     if settings.toxicity_model:
-        found["toxicity"] = resolve_encoder(store, settings.toxicity_model)
+        found["toxicity"] = resolve_in_float32(store, settings.toxicity_model)
         wanted = [settings.toxicity_label] if settings.toxicity_label else _TOXIC_LABELS
         run.record(toxicity_label=find_label(found["toxicity"], wanted, "Name it with --toxicity-label."))
     run.record(classifiers={role: asdict(snapshot) for role, snapshot in found.items()})

@@ -47,12 +47,6 @@ def paired_change(differences: np.ndarray, weights: np.ndarray, clusters: np.nda
     return Change(total, total - half, total + half, _p(flipped >= total - _ROUNDING), _p(flipped <= total + _ROUNDING))
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(p_values), 0, -1))
-    return np.minimum(adjusted, 1).tolist()
-
-
 def p_stands_out(items: Sequence[tuple[Hashable, Sequence[Hashable]]]) -> float:
     """Each item is a fresh answer and earlier ones. The chance that the fresh ones would disagree this much with
     the rest, if any of an item's answers could as well have been the fresh one."""
