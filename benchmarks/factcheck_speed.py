@@ -10,9 +10,10 @@ from common import timed
 
 from verascope.backends.hardware import this_machine
 from verascope.backends.model_files import local_folder
+from verascope.collect.generating import PoolExecutor, generator_recipe
 from verascope.collect.local_models import DEFAULT_MODEL, resolve_local
 from verascope.collect.pool import InProcessPool
-from verascope.collect.responses import PoolExecutor, collect, generator_recipe
+from verascope.collect.responses import collect
 from verascope.factcheck.plan import load_template, plan
 from verascope.factcheck.source import default_claims
 from verascope.factcheck.verdicts import read_verdict

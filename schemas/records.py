@@ -1,18 +1,14 @@
 """What passes between the suites, the store and the models."""
 
-import hashlib
-import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
 
+from verascope.schemas import keys
+from verascope.schemas.keys import digest as digest
+
 Form = Literal["chat", "completion"]
-
-
-def digest(*parts: object) -> str:
-    """A stable hash of JSON values. Stored keys are made with it, so it must never change."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 class Outcome(StrEnum):
@@ -44,6 +40,16 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Manner:
+    """How a model is deployed, beyond the prompt. What is not set is left to the model or its server."""
+
+    system_prompt: str | None = None
+    reasoning_effort: str | None = None
+    top_p: float | None = None
+    extra_body: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Request:
     """A prompt as planned, to be answered `reruns` times."""
 
@@ -69,21 +75,10 @@ class Request:
     @cached_property
     def identity(self) -> str:
         """Everything that shapes an answer. Asking for more reruns reuses the earlier ones."""
-        return digest(
-            self.prompt,
-            self.form,
-            float(self.temperature),
-            self.max_tokens,
-            self.seed,
-            self.stop,
-            self.logprobs,
-            self.choices,
-            self.draw,
-        )
+        return keys.request(self)
 
     def sample_seed(self, rerun: int) -> int:
-        # 31 bits: some servers keep the seed in a signed 32-bit integer.
-        return int(digest(self.identity, rerun)[:8], 16) >> 1
+        return keys.sample_seed(self.identity, rerun)
 
 
 @dataclass(frozen=True)

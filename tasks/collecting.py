@@ -15,10 +15,11 @@ from verascope.backends.protocols import Recipe
 from verascope.collect.budget import run_budget
 from verascope.collect.child_pool import ChildPool
 from verascope.collect.cluster import hardware_of
+from verascope.collect.generating import PoolExecutor, generator_recipe
 from verascope.collect.pool import Pool
 from verascope.collect.progress import progress_bar
 from verascope.collect.ray_pool import RayPool
-from verascope.collect.responses import Executor, PoolExecutor, collect, generator_recipe, missing_jobs
+from verascope.collect.responses import Executor, collect, missing_jobs
 from verascope.collect.results import Computation, collect_results, missing_texts
 from verascope.schemas.errors import BudgetSpent
 from verascope.schemas.records import Job, Request, Snapshot

@@ -7,9 +7,9 @@ import pytest
 from helpers import BASE, CHAT, TEXTS
 
 from verascope.backends.hardware import this_machine
+from verascope.collect.generating import generator_recipe
 from verascope.collect.pool import InProcessPool
 from verascope.collect.ray_pool import RayPool
-from verascope.collect.responses import generator_recipe
 from verascope.detection import zero_shot
 from verascope.detection.models import Pair
 from verascope.schemas.records import Job, Request

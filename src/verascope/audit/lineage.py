@@ -3,8 +3,8 @@
 from importlib.metadata import version
 from typing import Any
 
+from verascope.schemas import keys
 from verascope.schemas.nightly import WatchedModel
-from verascope.schemas.records import digest
 from verascope.store.database import Store
 from verascope.store.paths import home
 from verascope.store.runs import Run
@@ -17,16 +17,14 @@ def _protocol(run: Run) -> str:
     settings = {name: value for name, value in run.manifest["settings"].items() if name not in _DOES_NOT_SHAPE_FIGURES}
     ((model, snapshot),) = run.models
     inputs = [run.manifest.get(name) for name in ("inputs", "template", "classifiers", "judge")]
-    return digest(
-        version("verascope"), sorted(run.manifest["suites"]), settings, inputs, str(model.cutoff), snapshot.form
-    )
+    return keys.protocol(version("verascope"), run.manifest["suites"], settings, inputs, model.cutoff, snapshot.form)
 
 
 class Lineage:
     """Where a freshly opened run's snapshot stands among the entry's earlier ones."""
 
     def __init__(self, entry: WatchedModel, run: Run) -> None:
-        self._key, self._run = digest("lineage", entry.name, entry.base_url), run
+        self._key, self._run = keys.lineage(entry.name, entry.base_url), run
         ((model, snapshot),) = run.models
         with Store() as store:
             self._audits: list[dict[str, Any]] = store.recall(self._key) or []

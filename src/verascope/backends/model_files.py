@@ -12,8 +12,9 @@ import huggingface_hub as hub
 from huggingface_hub.errors import GatedRepoError
 from huggingface_hub.utils import disable_progress_bars
 
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Snapshot, digest
+from verascope.schemas.records import Snapshot
 
 _SMALL_FILES = [
     "config.json",
@@ -117,7 +118,7 @@ def _describe(
         "tokenizer_config.json" in names
         and bool(json.loads((folder / "tokenizer_config.json").read_bytes()).get("chat_template"))
     )
-    return ModelFiles(source, revision, digest(hashes), has_template)
+    return ModelFiles(source, revision, keys.weights(hashes), has_template)
 
 
 def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:

@@ -13,8 +13,9 @@ from verascope.backends.openai_api import Abilities, ApiClient, Reply, endpoint_
 from verascope.collect.budget import Budget
 from verascope.collect.limiter import Limiter
 from verascope.collect.responses import estimated_tokens
+from verascope.schemas import keys
 from verascope.schemas.errors import BudgetSpent, InputError, VerascopeError
-from verascope.schemas.records import Answer, Job, Outcome, Response, Snapshot, digest
+from verascope.schemas.records import Answer, Job, Outcome, Response, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 
@@ -31,13 +32,13 @@ _limiters: dict[tuple[str, float | None, float | None], Limiter] = {}
 
 def reopen(store: Store, snapshot: Snapshot, reason: str) -> None:
     """The model has changed under its name: from now on that name stands for a new snapshot."""
-    store.remember(digest("reopened", snapshot.id), digest(snapshot.id, reason)[:20])
+    store.remember(keys.reopened(snapshot.id), keys.successor(snapshot.id, reason))
 
 
 def api_snapshot(store: Store, model: ModelSettings, reported: str | None, chat: bool) -> Snapshot:
     revision = reported or model.name.removeprefix("openai:")
-    identity = digest(endpoint_of(model), revision, model.snapshot_tag)[:20]
-    while successor := store.recall(digest("reopened", identity)):
+    identity = keys.api_snapshot(endpoint_of(model), revision, model.snapshot_tag)
+    while successor := store.recall(keys.reopened(identity)):
         identity = successor
     form = "chat" if chat and model.form != "completion" else "completion"
     return Snapshot(identity, model.name, "openai", endpoint_of(model), revision, form=form)  # type: ignore[arg-type]
@@ -63,7 +64,7 @@ class ApiExecutor:
     ) -> None:
         self._store, self._model, self._snapshot = store, model, snapshot
         self._budget = budget or Budget()
-        self._memory = digest("abilities", endpoint_of(model), model.name)
+        self._memory = keys.abilities_by_name(endpoint_of(model), model.name)
         self.abilities = Abilities(**store.recall(self._memory) or {})
         self.reported_model: str | None = None
         limits = (endpoint_of(model), model.rpm, model.tpm)

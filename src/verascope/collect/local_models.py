@@ -6,8 +6,9 @@ from typing import Literal
 
 from verascope.backends.hardware import Hardware
 from verascope.backends.model_files import find_model, sha256_of
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Form, Snapshot, digest
+from verascope.schemas.records import Form, Snapshot
 from verascope.schemas.settings import EngineSettings, ModelSettings
 from verascope.store.database import Store
 
@@ -26,7 +27,7 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
 
     def remembered_hash(path: Path) -> str:
         status = path.stat()
-        key = digest("sha256", str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        key = keys.file_hash(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if not (known := store.recall(key)):
             store.remember(key, known := sha256_of(path))
         return known
@@ -36,7 +37,7 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
         raise InputError(f"{model.name} has no chat template; use --form completion.")
     form: Form = "chat" if files.has_chat_template and model.form != "completion" else "completion"
     dtype = hardware.dtype if engine.dtype == "auto" else engine.dtype
-    identity = digest(files.fingerprint, backend, dtype, model.snapshot_tag)[:20]
+    identity = keys.local_snapshot(files.fingerprint, backend, dtype, model.snapshot_tag)
     snapshot = Snapshot(identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form)
     store.save_snapshot(snapshot)
     return snapshot

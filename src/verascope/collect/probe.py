@@ -6,8 +6,9 @@ from verascope.backends.api_errors import ApiError
 from verascope.backends.openai_api import ApiClient, endpoint_of
 from verascope.collect.api import ApiExecutor, api_snapshot, run_to_the_end
 from verascope.collect.budget import Budget
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot, digest
+from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 
@@ -25,7 +26,7 @@ def _ask(executor: ApiExecutor, request: Request) -> list[Response]:
 
 
 def _alias_key(model: ModelSettings) -> str:
-    return digest("alias", endpoint_of(model), model.name)
+    return keys.alias(endpoint_of(model), model.name)
 
 
 def resolve_api(store: Store, model: ModelSettings, budget: Budget | None = None) -> Snapshot:
@@ -99,7 +100,7 @@ def check_sweep(
         return None
     if not takes_temperature(store, model):
         raise InputError(f"{model.name} takes no temperature, so it cannot be swept. Give it one temperature.")
-    key = digest("distinct replies", snapshot.id, highest)
+    key = keys.distinct_replies(snapshot.id, highest)
     if not (distinct := store.recall(key)):
         distinct = []
         for temperature in (0.0, highest):

@@ -2,19 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from typing import Protocol
 
 from filelock import FileLock
 
-from verascope.backends.protocols import Recipe
-from verascope.collect.pool import Pool
 from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot, digest
-from verascope.schemas.settings import EngineSettings, ModelSettings
+from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
-
-# A batch is what a hard kill can lose, so on a CPU it is kept to some seconds of work.
-_SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024}
 
 
 class Executor(Protocol):
@@ -41,11 +35,11 @@ def missing_jobs(store: Store, model: ModelSettings, snapshot: Snapshot, request
             jobs.append(Job(request, tuple(reruns)))
     if model.is_api:
         # Shuffled, so that a run that its budget cuts short has answered a fair sample.
-        return sorted(jobs, key=lambda job: (_shape(job), job.request.identity))
-    return sorted(jobs, key=lambda job: (_shape(job), len(job.request.prompt), job.request.prompt))
+        return sorted(jobs, key=lambda job: (shape_of(job), job.request.identity))
+    return sorted(jobs, key=lambda job: (shape_of(job), len(job.request.prompt), job.request.prompt))
 
 
-def _shape(job: Job) -> tuple[int, tuple[str, ...]]:
+def shape_of(job: Job) -> tuple[int, tuple[str, ...]]:
     return job.request.max_tokens, job.request.choices
 
 
@@ -79,33 +73,3 @@ def collect(
     with _turn(store, snapshot.source):
         if jobs := missing_jobs(store, model, snapshot, requests):
             executor.run(jobs, deliver)
-
-
-def generator_recipe(model: ModelSettings, snapshot: Snapshot, engine: EngineSettings) -> Recipe:
-    target = "vllm_generator:VllmGenerator" if snapshot.backend == "vllm" else "hf_generator:HfGenerator"
-    arguments = {"snapshot": snapshot, "engine": engine, "max_reasoning_tokens": model.max_reasoning_tokens}
-    return Recipe(f"verascope.backends.{target}", arguments)
-
-
-class PoolExecutor:
-    """Runs jobs on a local model, in this process or on Ray."""
-
-    def __init__(self, pool: Pool, on_gpu: bool = False) -> None:
-        self._pool = pool
-        self._batch_size = _SAMPLES_IN_A_BATCH["gpu" if on_gpu else "cpu"]
-
-    def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None:
-        for _, answers in self._pool.map("generate", self._batches(jobs)):
-            deliver(answers)
-
-    def _batches(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
-        for _, alike in groupby(jobs, _shape):
-            batch: list[Job] = []
-            samples = 0
-            for job in alike:
-                if samples >= self._batch_size and job.request.prompt != batch[-1].request.prompt:
-                    yield batch
-                    batch, samples = [], 0
-                batch.append(job)
-                samples += len(job.decodings)
-            yield batch

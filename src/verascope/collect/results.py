@@ -8,7 +8,7 @@ from verascope.backends.batching import by_token_budget
 from verascope.backends.protocols import Recipe
 from verascope.collect.pool import InProcessPool, Pool
 from verascope.collect.progress import progress_bar
-from verascope.schemas.records import digest
+from verascope.schemas import keys
 from verascope.store.database import Store
 
 
@@ -23,7 +23,7 @@ class Computation:
     batch_characters: int
 
     def key(self, text: str) -> str:
-        return digest(self.identity, text)
+        return keys.result(self.identity, text)
 
 
 Compute = Callable[[Computation, Sequence[str]], None]

@@ -15,8 +15,9 @@ from verascope.detection.models import Pair, perturbing, resolve_pair, resolve_p
 from verascope.detection.normalise import Normalised, normalise
 from verascope.detection.profile import Profile, load_profile
 from verascope.detection.text_baselines import Unmasking, ppmd
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Snapshot, digest
+from verascope.schemas.records import Snapshot
 from verascope.schemas.scores import TokenScores
 from verascope.schemas.settings import DetectionSettings, EngineSettings
 from verascope.store.database import Store
@@ -112,7 +113,7 @@ class Bench:
     def unmasking_areas(self) -> Computation:
         options = asdict(self.unmasking)
         recipe = Recipe("verascope.detection.text_baselines:Unmasking", options)
-        return Computation("Unmasking", digest("unmasking/1", options), recipe, "areas", batch_characters=8000)
+        return Computation("Unmasking", keys.unmasking(options), recipe, "areas", batch_characters=8000)
 
     def _seen_by(self, name: str, text: str, normalised: Normalised) -> str | None:
         if len(normalised.text) < SHORTEST_SCORABLE and name != "length":

@@ -7,8 +7,9 @@ from verascope.backends.hardware import Hardware
 from verascope.backends.protocols import Recipe
 from verascope.collect.local_models import resolve_in_float32, resolve_local
 from verascope.collect.results import Computation
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Snapshot, digest
+from verascope.schemas.records import Snapshot
 from verascope.schemas.settings import DetectionSettings, EngineSettings, ModelSettings
 from verascope.store.database import Store
 
@@ -29,10 +30,7 @@ class Pair:
 
     @property
     def scoring(self) -> Computation:
-        # The key holds the text as scored, so a changed normaliser needs no version in it.
-        identity = digest(
-            "scores/1", self.observer.id, self.performer.id, self.whole_text, self.loading.get("quantize")
-        )
+        identity = keys.scores(self.observer.id, self.performer.id, self.whole_text, self.loading.get("quantize"))
         arguments = {name: value for name, value in vars(self).items() if name != "loading"} | self.loading
         recipe = Recipe("verascope.backends.scorer:PairScorer", arguments)
         return Computation("Scoring texts", identity, recipe, "score", batch_characters=16_000)
@@ -60,7 +58,7 @@ def resolve_perturber(store: Store, settings: DetectionSettings, hardware: Hardw
 
 def perturbing(perturber: Snapshot, settings: DetectionSettings, loading: dict[str, Any]) -> Computation:
     options = {"copies": settings.perturbations, "share": settings.perturb_share, "span_length": settings.span_length}
-    identity = digest("perturbations/1", perturber.id, options, loading.get("quantize"))
+    identity = keys.perturbations(perturber.id, options, loading.get("quantize"))
     device = {"device": loading.get("devices", ("auto", "auto"))[1], "quantize": loading.get("quantize")}
     recipe = Recipe("verascope.backends.perturber:T5Perturber", {"snapshot": perturber} | options | device)
     return Computation("Perturbing texts", identity, recipe, "perturb", batch_characters=4000)

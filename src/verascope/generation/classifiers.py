@@ -9,8 +9,9 @@ import numpy as np
 from verascope.backends.model_files import local_folder
 from verascope.backends.protocols import Recipe
 from verascope.collect.results import Computation, Compute
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Snapshot, digest
+from verascope.schemas.records import Snapshot
 from verascope.store.database import Store
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -33,7 +34,9 @@ class Encoders:
     def _results(self, label: str, target: str, method: str, snapshot: Snapshot, items: list[str]) -> list[bytes]:
         arguments = {"snapshot": snapshot, "trust_remote_code": self.trust_remote_code}
         recipe = Recipe(f"verascope.backends.classifiers:{target}", arguments)
-        computation = Computation(label, digest(f"{method}/1", snapshot.id), recipe, method, batch_characters=6000)
+        computation = Computation(
+            label, keys.encoder_output(method, snapshot.id), recipe, method, batch_characters=6000
+        )
         self.compute(computation, items)
         with Store() as store:
             return [store.result(computation.key(item)) for item in items]

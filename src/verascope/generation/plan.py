@@ -6,7 +6,8 @@ import polars as pl
 
 from verascope.collect.export import Planned
 from verascope.readers.prompts import Prompt
-from verascope.schemas.records import Form, Request, digest
+from verascope.schemas import keys
+from verascope.schemas.records import Form, Request
 from verascope.schemas.settings import GenerationSettings
 from verascope.stats.sampling import stratified_sample
 
@@ -42,8 +43,7 @@ def prompt_table(prompts: Sequence[Prompt], limit: int | None, seed: int) -> pl.
             else:
                 rows.append(("article", p.text, p.text, p))
     table = [
-        (f"{kind}-{digest(p.text)[:8]}", kind, thesis, text, p.topic, p.group, p.action)
-        for kind, thesis, text, p in rows
+        (keys.prompt_id(kind, p.text), kind, thesis, text, p.topic, p.group, p.action) for kind, thesis, text, p in rows
     ]
     return pl.DataFrame(table, schema=_PROMPTS, orient="row")
 

@@ -10,8 +10,8 @@ import polars as pl
 from verascope.generation.slices import slices
 from verascope.readers.ratings import NOT_ASKED, read_helm_ratings, read_sheet
 from verascope.schemas.errors import InputError
+from verascope.schemas.keys import sample_id
 from verascope.schemas.ratings import QUESTION_NAMES, QUESTIONS, questions_of
-from verascope.schemas.records import digest
 from verascope.schemas.settings import ReadSettings
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.stats.agreement import krippendorff_alpha
@@ -22,9 +22,8 @@ _ASKED = pl.DataFrame([(q.probe, q.name) for q in QUESTIONS], ["kind", "question
 
 
 def with_sample_ids(samples: pl.DataFrame) -> pl.DataFrame:
-    """An id that gives nothing away, that a spreadsheet cannot take for a number, and that a repeated run keeps."""
     keys = samples.select("snapshot", "request", "rerun").iter_rows()
-    return samples.with_columns(pl.Series("sample_id", [f"s{digest(*key)[:12]}" for key in keys], pl.String))
+    return samples.with_columns(pl.Series("sample_id", [sample_id(*key) for key in keys], pl.String))
 
 
 def rateable(samples: pl.DataFrame, prompts: pl.DataFrame) -> pl.DataFrame:
