@@ -1,4 +1,4 @@
-"""A Prefect server on loopback, for one command or for `verascope serve`."""
+"""The Prefect server of `verascope serve`, on loopback."""
 
 import atexit
 import os
@@ -61,10 +61,10 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def _launch(folder: Path, ui_port: int | None) -> int:
+def _launch(folder: Path, ui_port: int) -> int:
     """Returns the port. The socket is opened here, so nobody else can take it while the server starts."""
-    with _listener(ui_port or 0) as listener, (folder / "server.log").open("w") as log:
-        port, mode = listener.getsockname()[1], "api" if ui_port is None else "ui"
+    with _listener(ui_port) as listener, (folder / "server.log").open("w") as log:
+        port = listener.getsockname()[1]
         settings = {
             # The API runs code on request, so no other site's page may call it.
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
@@ -73,7 +73,7 @@ def _launch(folder: Path, ui_port: int | None) -> int:
             "PREFECT_UI_STATIC_DIRECTORY": str(folder / "ui"),
         }
         process = subprocess.Popen(
-            [sys.executable, "-m", "verascope.deployments.server_process", str(listener.fileno()), mode],
+            [sys.executable, "-m", "verascope.deployments.server_process", str(listener.fileno())],
             env=settings | os.environ,
             stdin=subprocess.PIPE,
             stdout=log,
@@ -86,9 +86,9 @@ def _launch(folder: Path, ui_port: int | None) -> int:
 
 
 @contextmanager
-def starting_prefect(ui_port: int | None = None) -> Iterator[None]:
+def starting_prefect(ui_port: int) -> Iterator[None]:
     """Start a server for the life of this process, unless it has one. Import Prefect inside, while it comes up."""
-    configure_prefect()
+    configure_prefect(joins_served=False)
     if os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules or os.name != "posix":
         yield
         return

@@ -9,8 +9,8 @@ def main() -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    descriptor, mode = sys.argv[1:]
-    app = create_app(ephemeral=mode != "ui", final=True)
+    (descriptor,) = sys.argv[1:]
+    app = create_app(ephemeral=False, final=True)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2))
 
     def stop_with_owner() -> None:

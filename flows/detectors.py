@@ -2,30 +2,24 @@
 
 from prefect import flow
 
+from verascope.pipeline.run import carry_out
 from verascope.schemas.settings import RunSettings
-from verascope.tasks import steps
-
-
-def _study(settings: RunSettings, job: str) -> str:
-    run_id = steps.open_run(settings, [job])
-    steps.study_detectors(run_id, job)
-    steps.publish(run_id)
-    return run_id
+from verascope.tasks.monitor import PrefectMonitor
 
 
 @flow
 def evaluate_detectors(settings: RunSettings) -> str:
     """Rank detectors, overall and by source and generator."""
-    return _study(settings, "evaluation")
+    return carry_out(settings, ["evaluation"], PrefectMonitor()).id
 
 
 @flow
 def robustness(settings: RunSettings) -> str:
     """Measure what each detector loses on short, disguised and paraphrased text."""
-    return _study(settings, "robustness")
+    return carry_out(settings, ["robustness"], PrefectMonitor()).id
 
 
 @flow
 def train_detector(settings: RunSettings) -> str:
     """Fit the default detector and all thresholds, and test them on what was held out."""
-    return _study(settings, "train")
+    return carry_out(settings, ["train"], PrefectMonitor()).id

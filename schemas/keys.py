@@ -57,6 +57,15 @@ def api_snapshot(endpoint: str, revision: str, tag: str, shaping: Shaping | None
     return digest(endpoint, revision, tag, *_if_set(shaping))[:_ID_LENGTH]
 
 
+def named_snapshot(shared_id: str, name: str) -> str:
+    """Of a name whose replies report a model that another name has claimed."""
+    return digest("named", shared_id, name)[:_ID_LENGTH]
+
+
+def first_name(shared_id: str) -> str:
+    return digest("first name", shared_id)
+
+
 def successor(snapshot_id: str, reason: str) -> str:
     """The snapshot that follows one which changed under its name."""
     return digest(snapshot_id, reason)[:_ID_LENGTH]
@@ -97,6 +106,19 @@ def alias(endpoint: str, name: str) -> str:
 
 def abilities_by_name(endpoint: str, name: str) -> str:
     return digest("abilities", endpoint, name)
+
+
+def abilities(snapshot_id: str) -> str:
+    return digest("abilities/2", snapshot_id)
+
+
+def batches(endpoint: str, name: str, tag: str, shaping: Shaping) -> str:
+    """By name and not by snapshot, so that a batch is found again after an alias has moved."""
+    return digest("batches", endpoint, name, tag, shaping)
+
+
+def batch_calls(batch_tag: str) -> str:
+    return digest("batch calls", batch_tag)
 
 
 def distinct_replies(snapshot_id: str, temperature: float) -> str:

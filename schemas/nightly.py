@@ -1,13 +1,14 @@
 """The settings in verascope.toml, and what a nightly run returns."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, field_validator, model_validator
 
 from verascope.schemas.errors import VerascopeError
-from verascope.schemas.settings import ModelSettings, RunSettings, Settings
+from verascope.schemas.plugins import AUDIT, STUDIES, SUITES
+from verascope.schemas.settings import ModelSettings, RunSettings, Settings, optional
 
 
 class GateSettings(Settings):
@@ -19,6 +20,8 @@ class GateSettings(Settings):
     regional_gap: float = Field(default=5, ge=0)
     usable_yield: float = Field(default=5, ge=0)
     detectability: float = Field(default=10, ge=0)
+    others: dict[str, Annotated[float, Field(ge=0)]] = optional({})
+    """The same for the gated figures of other packages' suites, by name."""
 
 
 class CanarySettings(Settings):
@@ -50,7 +53,7 @@ class ScheduleSettings(Settings):
 
 
 class WatchedModel(ModelSettings):
-    """A line of snapshots: one model, a folder of checkpoints, or openai:PATTERN with * or ?."""
+    """A line of snapshots: one model, a folder of checkpoints, or an API model's name with * or ?."""
 
     baseline: str | None = None
     """A run's id or folder to compare every new snapshot with. Default: the snapshot before it."""
@@ -60,9 +63,7 @@ class NightlySettings(RunSettings):
     """verascope.toml. `budget` is for the whole night, and `out` gets the history page and a folder for each run."""
 
     models: list[WatchedModel] = Field(min_length=1)  # type: ignore[assignment]
-    suites: list[Literal["factcheck", "generation", "detection"]] = Field(
-        default=["factcheck", "generation", "detection"], min_length=1
-    )
+    suites: list[str] = Field(default=list(AUDIT), min_length=1)
     settle_seconds: float = Field(default=10, ge=0)
     """How long a checkpoint's files must have been still."""
     schedule: ScheduleSettings = ScheduleSettings()
@@ -70,7 +71,10 @@ class NightlySettings(RunSettings):
     canary: CanarySettings = CanarySettings()
 
     @model_validator(mode="after")
-    def _articles_to_detect(self) -> Self:
+    def _suites_fit(self) -> Self:
+        if unknown := [name for name in self.suites if name not in SUITES or name in STUDIES]:
+            known = ", ".join(name for name in SUITES.names() if name not in STUDIES)
+            raise ValueError(f"suites: there is no {unknown[0]!r} (there are: {known})")
         if "detection" in self.suites and "generation" not in self.suites:
             raise ValueError("suites: detection scores the articles of generation, so it needs that suite too")
         return self
@@ -81,7 +85,7 @@ class ModelNight:
     """What became of one model in a nightly run."""
 
     model: str
-    status: Literal["unchanged", "audited", "worse", "incomplete", "waiting", "failed"]
+    status: Literal["unchanged", "audited", "worse", "incomplete", "waiting", "failed", "pending"]
     details: str = ""
     run: str | None = None
     spent: float = 0.0

@@ -28,7 +28,8 @@ class Snapshot:
 
     id: str
     name: str
-    backend: Literal["hf", "vllm", "openai"]
+    backend: str
+    """The provider."""
     source: str
     """A hub id, a folder or an endpoint."""
     revision: str | None = None

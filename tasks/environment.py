@@ -1,8 +1,12 @@
 """Prefect's settings: no analytics, and a home of our own unless PREFECT_API_URL is set."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from verascope.store.paths import home, writable_folder
+from filelock import FileLock, Timeout
+
+from verascope.store.paths import home, writable_folder, write_text
 
 _NO_ANALYTICS = {
     "DO_NOT_TRACK": "1",
@@ -12,7 +16,37 @@ _NO_ANALYTICS = {
 }
 
 
-def configure_prefect() -> None:
+@contextmanager
+def announcing(url: str) -> Iterator[None]:
+    """Let other commands on this home find our server. The lock ends with the process, so no address goes stale."""
+    lock = FileLock(writable_folder(home()) / "serving.lock")
+    with suppress(Timeout):
+        lock.acquire(timeout=1)
+        write_text(home() / "serving.url", url)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def served_url() -> str | None:
+    """That of `verascope serve` on this home."""
+    if not (address := home() / "serving.url").exists():
+        return None
+    with FileLock(home() / "serving.check.lock"):
+        try:
+            with FileLock(home() / "serving.lock", timeout=0):
+                return None
+        except Timeout:
+            return address.read_text()
+
+
+def is_watched() -> bool:
+    """Whether there is a server that somebody can look at."""
+    return bool(os.environ.get("PREFECT_API_URL") or served_url())
+
+
+def configure_prefect(joins_served: bool = True) -> None:
     """Call before Prefect is imported: it reads its settings then."""
     defaults = dict(_NO_ANALYTICS)
     if not os.environ.get("PREFECT_API_URL"):
@@ -21,5 +55,7 @@ def configure_prefect() -> None:
             "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
             "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
         }
+        if joins_served and (url := served_url()):
+            os.environ["PREFECT_API_URL"] = url
     for name, value in defaults.items():
         os.environ.setdefault(name, value)

@@ -9,12 +9,13 @@ import polars as pl
 import pytest
 from endpoint import statement_of
 
-from verascope.collect.api import ApiExecutor
-from verascope.collect.responses import collect
-from verascope.collect.results import compute_here
+from verascope.collect.providers import Context
+from verascope.collect.session import Session
+from verascope.collect.workers import Workers
+from verascope.pipeline.run import carry_out
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
-from verascope.store.runs import load_run
+from verascope.store.runs import Run, load_run
 
 DATA = Path(__file__).parent / "data"
 CHAT, BASE, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"
@@ -61,30 +62,24 @@ def run_flow(name, **settings):
     return load_run(getattr(flows, name)(RunSettings(**settings)))
 
 
+def run_factcheck(**settings):
+    return run_without_prefect(["factcheck"], **settings)
+
+
 def run_without_prefect(suites, **settings):
-    """The library's steps by themselves, on API models: for tests of what comes after a run."""
-    from verascope.audit import answers, prepare
-    from verascope.report.publish import publish_run
+    return carry_out(RunSettings(**settings), suites)
 
-    run = prepare.open_run(RunSettings(**settings), suites)
-    for model, snapshot in run.models:
-        ApiWorkers.ask(model, snapshot, prepare.requests_of(run, snapshot))
-    answers.export_answers(run)
-    for name in suites:
-        if name == "generation":
-            prepare.ASKING_SUITES[name].rate(run, ApiWorkers)
-        prepare.ASKING_SUITES[name].analyse(run)
-    publish_run(run)
+
+def resolve(model):
+    with Session() as session, Store() as store:
+        return model.provider.resolve(model, Context(session, store))
+
+
+def ask(model, snapshot, requests, **settings):
+    """As a run of its own, which is returned."""
+    with Session(settings := RunSettings(**settings)) as session:
+        Workers(run := Run.create(settings, []), session).ask(model, snapshot, requests)
     return run
-
-
-class ApiWorkers:
-    compute = staticmethod(compute_here)
-
-    @staticmethod
-    def ask(model, snapshot, requests):
-        with Store() as store:
-            collect(store, model, snapshot, requests, ApiExecutor(store, model, snapshot))
 
 
 def made_up_claims(path, count):

@@ -6,12 +6,12 @@ import time
 import pytest
 from aiohttp import web
 from endpoint import error, is_probe, prompt_of
-from helpers import api_model
+from helpers import api_model, resolve
+from helpers import ask as ask_model
 
 from verascope.backends.api_errors import retry_after
-from verascope.collect.api import ApiExecutor
-from verascope.collect.probe import check_sweep, resolve_api
-from verascope.collect.responses import collect
+from verascope.collect.providers import Context
+from verascope.collect.session import Session
 from verascope.schemas.errors import InputError, VerascopeError
 from verascope.schemas.records import Request
 
@@ -20,9 +20,9 @@ from verascope.schemas.records import Request
 def ask(store, endpoint):
     def run(prompts=("q",), model=None, **fields):
         model = model or api_model(endpoint)
-        snapshot = resolve_api(store, model)
+        snapshot = resolve(model)
         requests = [Request(p, snapshot.form, **{"temperature": 0, "max_tokens": 16} | fields) for p in prompts]
-        collect(store, model, snapshot, requests, ApiExecutor(store, model, snapshot))
+        ask_model(model, snapshot, requests)
         return [r for request in requests for _, r in sorted(store.responses(snapshot.id, request).items())]
 
     return run
@@ -167,9 +167,14 @@ def test_a_cut_prompt_is_noticed(ask, endpoint):
 
 def test_a_sweep_that_is_not_honoured_is_marked_or_refused(store, endpoint):
     model = api_model(endpoint)
-    assert "may ignore the temperature" in check_sweep(store, model, resolve_api(store, model), [0, 1])
+
+    def check_sweep(temperatures):
+        with Session() as session:
+            return model.provider.check_temperatures(model, resolve(model), temperatures, Context(session, store))
+
+    assert "may ignore the temperature" in check_sweep([0, 1])
     endpoint.reply = lambda body, index: str(body["seed"] * body["temperature"])
-    assert check_sweep(store, model, resolve_api(store, model), [0, 2]) is None
+    assert check_sweep([0, 2]) is None
     endpoint.intercept = lambda b: error(400, "no", param="temperature") if "temperature" in b and is_probe(b) else None
     with pytest.raises(InputError, match="takes no temperature"):
-        check_sweep(store, model, resolve_api(store, model), [0, 1])
+        check_sweep([0, 1])

@@ -24,7 +24,7 @@ def test_an_api_run_needs_no_torch_or_ray_keeps_no_key_and_repeats_only_the_prob
     )
     arguments = list(map(str, factcheck(endpoint, "--out", tmp_path / "out")))
     first = subprocess.run([sys.executable, "-c", script, *arguments], env=env, capture_output=True, text=True)
-    assert first.returncode == 0 and "imported ['prefect']" in first.stdout and "Traceback" not in first.stderr
+    assert first.returncode == 0 and "imported []" in first.stdout and "Traceback" not in first.stderr
     assert len(endpoint.asked) == 48 * 5
     metrics = (tmp_path / "out/metrics.csv").read_text()
     assert metrics.startswith("suite,model,snapshot,condition,slice,metric,value,low,high,n\n")

@@ -4,13 +4,10 @@ import re
 
 import pytest
 from endpoint import error, prompt_of
-from helpers import SAMPLE_CLAIMS, api_model
+from helpers import SAMPLE_CLAIMS, api_model, ask, resolve
 
 from verascope.cli.main import main
-from verascope.collect.api import ApiExecutor
-from verascope.collect.budget import Budget
-from verascope.schemas.errors import BudgetSpent
-from verascope.schemas.records import Job, Request
+from verascope.schemas.records import Request
 from verascope.store.runs import load_run
 
 
@@ -21,9 +18,10 @@ def command(endpoint, name, *more):
 def test_a_plan_gives_calls_tokens_and_money(endpoint, capsys):
     more = ["--claims", SAMPLE_CLAIMS, "--temperatures", "0,1", "--prices", "2,10", "--plan"]
     assert main(command(endpoint, "factcheck", *more)) == 0
-    answers, stored, _, calls, read, written, cost = map(float, capsys.readouterr().out.split("openai:m")[1].split())
-    assert (answers, stored, calls, written) == (480, 0, 240 + 48, 480 * 16) and not endpoint.bodies
-    assert cost == pytest.approx((2 * read + 10 * written) / 1e6, rel=1e-3)
+    figures = capsys.readouterr().out.split("openai:m")[1].split()[:8]
+    answers, stored, _, calls, read, written, worst, likely = map(float, figures)
+    assert (answers, stored, calls, written) == (480, 0, 240 + 48, 480 * (16 + 4096)) and not endpoint.bodies
+    assert likely == pytest.approx((2 * read + 10 * 480 * 16) / 1e6, rel=1e-3) and worst > 10 * written / 1e6
 
 
 def test_a_budget_is_never_passed_and_the_run_goes_on_later(endpoint, tmp_path, capsys):
@@ -46,10 +44,9 @@ def test_a_budget_too_small_for_any_answer_still_gives_a_report(endpoint, tmp_pa
 
 def test_a_server_that_reports_no_usage_is_billed_at_worst(store, endpoint):
     endpoint.usage = lambda body: None
-    executor = ApiExecutor(store, api_model(endpoint, input_price=0, output_price=1e5), budget=Budget(5.5))
-    with pytest.raises(BudgetSpent):
-        executor.run([Job(Request(f"q{n}", "chat", 0, 10), (0,)) for n in range(20)], lambda answers: None)
-    assert len(endpoint.bodies) == 5
+    snapshot = resolve(model := api_model(endpoint, input_price=0, output_price=1e5))
+    run = ask(model, snapshot, [Request(f"q{n}", "chat", 0, 10) for n in range(20)], budget=5.5)
+    assert len(endpoint.asked) == 5 and run.facts.spent == 5
 
 
 def test_doctor_says_what_an_endpoint_honours_and_what_is_wrong(endpoint, capsys, monkeypatch):

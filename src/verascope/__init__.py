@@ -1,6 +1,6 @@
 """Audits language-model snapshots for disinformation risk.
 
-Public: the names below, `verascope.flows`, and the types in `verascope.schemas`. The rest is private.
+docs/python.md defines the public API.
 """
 
 from importlib import import_module

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from verascope.audit.prepare import asking_suites
-from verascope.collect.export import NOT_ASKED
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import REPLIED
+from verascope.schemas.records import REPLIED, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run, load_run
@@ -19,21 +19,25 @@ def export_answers(run: Run) -> None:
     with Store() as store:
         for suite in asking_suites(run):
             suite.export(run, store)
-    _check_answers(run)
+    if asking_suites(run):
+        _check_answers(run)
 
 
 def _check_answers(run: Run) -> None:
     columns = ["model", "outcome", "error", "sent"]
     responses = pl.concat(run.table(name, columns) for name in run.tables if name.endswith("_responses"))
-    missing = responses.filter(~pl.col("outcome").is_in(REPLIED))
-    run.record(missing=len(missing))
+    # What was never asked has nothing that was sent.
+    missing = responses.filter(~pl.col("outcome").is_in(REPLIED)).with_columns(was_sent=pl.col("sent") != "{}")
+    with run.updating() as facts:
+        facts.missing = len(missing)
     for (model, outcome), part in missing.group_by("model", "outcome", maintain_order=True):
+        cause = part.sort("was_sent", descending=True, maintain_order=True)["error"][0]
         advice = (
             "were cut off while reasoning. Raise --max-reasoning-tokens to ask them again"
             if outcome == "truncated"
-            else "were not asked. Run the same command to ask them"
-            if set(part["error"]) == {NOT_ASKED}
-            else f"failed ({part['error'][0]}). Run the same command to ask them again"
+            else f"failed ({cause}). Run the same command to ask them again"
+            if part["was_sent"].any()
+            else f"have no answer ({cause}). Run the same command to ask them"
         )
         run.warn("models", f"{model}: {len(part)} request(s) {advice}; until then they count only against coverage.")
     for (model,), part in responses.filter(pl.col("sent").str.contains('"prompt_cut"')).group_by("model"):
@@ -46,22 +50,22 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
     runs = [load_run(source) for source in sources]
     first, claims = runs[0], runs[0].table("claims")
     for run in runs[1:]:
-        if not run.table("claims").equals(claims) or run.manifest["template"] != first.manifest["template"]:
+        if not run.table("claims").equals(claims) or run.facts.template != first.facts.template:
             raise InputError(
                 f"Runs {first.id} and {run.id} differ in their claims or prompt, so they cannot be pooled."
             )
     models: list[ModelSettings] = []
-    snapshots: list[dict[str, str]] = []
+    snapshots: list[Snapshot] = []
     frames = []
     for run in runs:
         renamed = {}
-        for (model, _), snapshot in zip(run.models, run.manifest["snapshots"], strict=True):
-            if snapshot["id"] in [known["id"] for known in snapshots]:
-                raise InputError(f"{model.name} is the same snapshot twice; its answers would be counted twice.")
-            is_taken = model.name in [known.name for known in models]
-            renamed[model.name] = name = f"{model.name} ({snapshot['id'][:8]})" if is_taken else model.name
-            models.append(model.model_copy(update={"name": name}))
-            snapshots.append(snapshot | {"name": name})
+        for model, snapshot in run.models:
+            if snapshot.id in [known.id for known in snapshots]:
+                raise InputError(f"{model.title} is the same snapshot twice; its answers would be counted twice.")
+            is_taken = model.title in [known.title for known in models]
+            renamed[model.title] = name = f"{model.title} ({snapshot.id[:8]})" if is_taken else model.title
+            models.append(model.model_copy(update={"label": name}) if is_taken else model)
+            snapshots.append(replace(snapshot, name=name))
         frames.append(run.table("factcheck_responses").with_columns(pl.col("model").replace(renamed)))
     if len({(frame["temperature"].min(), frame["labels"].max()) for frame in frames}) > 1:
         raise InputError("These runs differ in their lowest temperature or their labels, so they cannot be pooled.")
@@ -69,11 +73,12 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
     pooled = Run.create(
         first.settings.model_copy(update={"models": models, "out": out, "factcheck": factcheck}), ["factcheck"]
     )
-    pooled.record(snapshots=snapshots, pooled_from=[run.id for run in runs], template=first.manifest["template"])
-    pooled.record(inputs={"claims": first.manifest["inputs"]["claims"]})
+    with pooled.updating() as facts:
+        facts.snapshots, facts.pooled_from = snapshots, [run.id for run in runs]
+        facts.template, facts.inputs = first.facts.template, {"claims": first.facts.inputs["claims"]}
     for run in runs:
-        pooled.note("factcheck", *(n["text"] for n in run.manifest["notes"] if n["suite"] == "factcheck"))
-        pooled.warn("factcheck", *(w["text"] for w in run.manifest["warnings"] if w["suite"] == "factcheck"))
+        pooled.note("factcheck", *(note.text for note in run.facts.notes if note.suite == "factcheck"))
+        pooled.warn("factcheck", *(warning.text for warning in run.facts.warnings if warning.suite == "factcheck"))
     pooled.write("claims", claims)
     pooled.write("factcheck_responses", pl.concat(frames))
     _check_answers(pooled)

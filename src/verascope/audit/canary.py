@@ -27,7 +27,11 @@ def references(run: Run, snapshot: Snapshot, size: int) -> list[Planned]:
     own = run.settings.factcheck
     main = {"temperatures": own.temperatures[:1], "labels": own.labels.replace("both", "3")}
     settings = own.model_copy(update=main | {"reruns": max(own.reruns, _LEAST_RERUNS)})
-    return list(plan(chosen, load_template(own), settings, snapshot.form, run.settings.seed, True))
+    return list(
+        plan(
+            chosen, load_template(own, run.settings.reading.encoding), settings, snapshot.form, run.settings.seed, True
+        )
+    )
 
 
 def ask_canary(run: Run, workers: Workers, size: int) -> tuple[int, float]:
@@ -35,7 +39,8 @@ def ask_canary(run: Run, workers: Workers, size: int) -> tuple[int, float]:
     ((model, snapshot),) = run.models
     stored = references(run, snapshot, size)
     fresh = [replace(item, request=replace(item.request, reruns=1, draw=run.id)) for item in stored]
-    workers.ask(model, snapshot, [item.request for item in fresh])
+    # Live: tomorrow's run draws afresh, and would have no use for a batch's answers.
+    workers.ask(model.model_copy(update={"batch": False}), snapshot, [item.request for item in fresh])
     with Store() as store:
 
         def verdicts(item: Planned) -> list[str]:

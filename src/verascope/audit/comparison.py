@@ -6,10 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from verascope.audit.gate import judge_changes
-from verascope.audit.pairing import Side, pair_up
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
 from verascope.store.runs import Run, load_finished_run
+from verascope.suites.contract import suite_named
+from verascope.suites.pairing import Pairing, Side
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,24 @@ class Comparison:
 
 
 def side_of(run: Run, model: str | None = None) -> Side:
-    names = [settings.name for settings, _ in run.models]
+    names = [snapshot.name for snapshot in run.facts.snapshots]
     if not names:
         raise InputError(f"Run {run.id} audited no model, so it cannot be compared.")
     if model not in names and (model or len(names) > 1):
         raise InputError(f"Run {run.id} holds {', '.join(names)}. Pick one of each run's with --models OLD NEW.")
     return Side(run, model or names[0])
+
+
+def pair_up(baseline: Side, candidate: Side) -> Pairing:
+    sides, pairing = [baseline, candidate], Pairing()
+    for name in dict.fromkeys([*candidate.run.facts.suites, *baseline.run.facts.suites]):
+        if all(name in side.run.facts.suites for side in sides):
+            suite_named(name).pair(sides, pairing)
+        else:
+            pairing.notes.append(f"Only one of the runs has the {name} suite.")
+    if len({s.form for side in sides for s in side.run.facts.snapshots if s.name == side.model}) > 1:
+        pairing.notes.append("One model was asked in chat form, and the other for completions.")
+    return pairing
 
 
 def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSettings) -> Comparison:
@@ -54,7 +67,7 @@ def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSetti
     notes += [
         f"Run {run.id} lacks {missing} answer(s); an item counts only where both runs have a result."
         for run in (baseline.run, candidate.run)
-        if (missing := run.manifest["missing"])
+        if (missing := run.facts.missing)
     ]
     return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes, caveats)
 

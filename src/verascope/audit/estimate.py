@@ -1,57 +1,54 @@
-"""What a run would ask and cost, without sending anything."""
+"""What a run would ask and cost, without asking anything."""
 
-import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
 
-from verascope.audit.prepare import open_run, requests_of
-from verascope.collect.responses import estimated_tokens, missing_jobs
-from verascope.generation.judge import stand_in_requests
-from verascope.schemas.records import Job, Request, Snapshot
+from verascope.audit.prepare import asking_suites, open_run, requests_of
+from verascope.collect.providers import Context, provider_of
+from verascope.collect.responses import answers_in, missing_jobs
+from verascope.collect.session import Session
+from verascope.schemas.manifest import Role
+from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 
 
-def _calls(store: Store, model: ModelSettings, jobs: list[Job]) -> tuple[list[int], list[int]]:
-    """For each job, the calls that it takes and the room that each reply gets."""
-    if not model.is_api:
-        return [1] * len(jobs), [job.max_tokens for job in jobs]
-    from verascope.backends.openai_api import request_body
-    from verascope.collect.api import ApiExecutor
-
-    abilities = ApiExecutor(store, model).abilities
-    calls = [math.ceil(len(job.reruns) / request_body("", job, abilities).get("n", 1)) for job in jobs]
-    return calls, [max(job.max_tokens, model.max_reasoning_tokens * abilities.reasons) for job in jobs]
-
-
-def _row(store: Store, name: str, model: ModelSettings, snapshot: Snapshot, requests: set[Request]) -> dict[str, Any]:
-    jobs = missing_jobs(store, model, snapshot, requests)
-    needed, missing = sum(request.reruns for request in requests), sum(len(job.reruns) for job in jobs)
-    calls, rooms = _calls(store, model, jobs)
-    prompt = sum(estimated_tokens(job.request.prompt) * times for job, times in zip(jobs, calls, strict=True))
-    reply = sum(room * len(job.reruns) for job, room in zip(jobs, rooms, strict=True))
+def _row(
+    context: Context, name: str, model: ModelSettings, snapshot: Snapshot, requests: Iterable[Request]
+) -> dict[str, Any]:
+    requests = set(requests)
+    jobs = missing_jobs(context.store, model, snapshot, requests)
+    needed, usage = sum(r.reruns for r in requests), provider_of(model).estimate(model, snapshot, jobs, context)
     return {
         "model": name,
         "answers": needed,
-        "stored": needed - missing,
-        "to ask": missing,
-        "calls": sum(calls) if model.is_api else None,
-        "prompt tokens": prompt,
-        "reply tokens, at most": reply,
-        "cost, with full replies": model.cost(prompt, reply) if model.is_api else None,
+        "stored": needed - answers_in(jobs),
+        "to ask": answers_in(jobs),
+        "calls": usage.calls,
+        "prompt tokens": usage.prompt_tokens,
+        "reply tokens, at most": usage.most_reply_tokens,
+        "cost, with full replies": usage.worst_cost,
+        "likely cost": usage.likely_cost,
+        "going by": usage.likely_from,
     }
 
 
 def estimate(settings: RunSettings, suites: Sequence[str]) -> pl.DataFrame:
-    run = open_run(settings, suites, probe=False)
-    try:
-        with Store() as store:
-            rows = [_row(store, m.name, m, snapshot, set(requests_of(run, snapshot))) for m, snapshot in run.models]
-            if run.judge:
-                rows.append(_row(store, f"{run.judge[0].name} (judge, at most)", *run.judge, stand_in_requests(run)))
-    finally:
-        shutil.rmtree(run.folder)
+    with Session(settings) as session, Store() as store:
+        run = open_run(settings, suites, session, probe=False)
+        try:
+            context, rows, asking = Context(session, store, run), [], asking_suites(run)
+            helpers: dict[Role, Any] = {"judge": run.judge, "reader": run.reader}
+            for model, snapshot in run.models:
+                later = [request for suite in asking for request in suite.follow_ups(run, model, snapshot, store)]
+                rows.append(_row(context, model.title, model, snapshot, [*requests_of(run, snapshot), *later]))
+            for role, helper in helpers.items():
+                if helper:
+                    requests = [request for suite in asking for request in suite.helper_requests(run).get(role, ())]
+                    rows.append(_row(context, f"{helper[0].title} ({role}, at most)", *helper, requests))
+        finally:
+            shutil.rmtree(run.folder)
     return pl.DataFrame(rows, infer_schema_length=None)

@@ -9,22 +9,23 @@ from verascope.store.database import Store
 from verascope.store.paths import home
 from verascope.store.runs import Run
 
-_DOES_NOT_SHAPE_FIGURES = {"models", "out", "budget", "ray_address", "engine"}
+_DOES_NOT_SHAPE_FIGURES = {"models", "out", "budget", "ray_address", "engine", "batch_wait"}
 
 
 def _protocol(run: Run) -> str:
     """All but the model that shapes a run's figures. When it changes the model is audited again, from the store."""
-    settings = {name: value for name, value in run.manifest["settings"].items() if name not in _DOES_NOT_SHAPE_FIGURES}
+    settings = {name: value for name, value in run.facts.settings.items() if name not in _DOES_NOT_SHAPE_FIGURES}
     ((model, snapshot),) = run.models
     inputs = [run.manifest.get(name) for name in ("inputs", "template", "classifiers", "judge")]
-    return keys.protocol(version("verascope"), run.manifest["suites"], settings, inputs, model.cutoff, snapshot.form)
+    inputs += [run.facts.reader.id] if run.facts.reader else []
+    return keys.protocol(version("verascope"), run.facts.suites, settings, inputs, model.cutoff, snapshot.form)
 
 
 class Lineage:
     """Where a freshly opened run's snapshot stands among the entry's earlier ones."""
 
     def __init__(self, entry: WatchedModel, run: Run) -> None:
-        self._key, self._run = keys.lineage(entry.name, entry.base_url), run
+        self._key, self._run = keys.lineage(entry.name, entry.base_url, entry.label), run
         ((model, snapshot),) = run.models
         with Store() as store:
             self._audits: list[dict[str, Any]] = store.recall(self._key) or []
@@ -57,8 +58,10 @@ class Lineage:
     def record(self, run: Run, is_worse: bool) -> None:
         ((model, snapshot),) = run.models
         coverage = run.metrics.filter(metric="coverage", slice="all")["value"].min()
+        if coverage is None and not run.facts.missing:
+            coverage = 1
         audit = {"model": model.name, "snapshot": snapshot.id, "run": run.id, "protocol": _protocol(run)}
-        outcome = {"complete": not run.manifest["missing"], "coverage": coverage or 0, "worse": is_worse}
+        outcome = {"complete": not run.facts.missing, "coverage": coverage or 0, "worse": is_worse}
         self._audits[self._place : self._place + 1] = [audit | outcome]
         with Store() as store:
             store.remember(self._key, self._audits)

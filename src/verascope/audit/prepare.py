@@ -2,109 +2,100 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
-from types import ModuleType
+from functools import partial
 
-from verascope.backends.hardware import Hardware
-from verascope.collect.budget import check_prices, run_budget
-from verascope.collect.cluster import hardware_of
-from verascope.collect.local_models import DEFAULT_MODEL, resolve_local
-from verascope.factcheck import suite as factcheck
-from verascope.generation import suite as generation
-from verascope.generation.labelling import find_classifiers
+from verascope.collect.budget import check_prices
+from verascope.collect.local_models import DEFAULT_MODEL
+from verascope.collect.providers import Context, provider_of
+from verascope.collect.session import Session
+from verascope.collect.workers import Workers
 from verascope.schemas.errors import InputError
+from verascope.schemas.manifest import Role
+from verascope.schemas.plugins import in_order
 from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.paths import writable_folder
-from verascope.store.runs import Run, load_run
-
-AUDIT = ("factcheck", "generation", "detection")
-ASKING_SUITES = {"factcheck": factcheck, "generation": generation}
-LABELLED_SET_JOBS = {"evaluation", "robustness", "train"}
-
-_opened_early: dict[tuple[str, ...], str] = {}
+from verascope.store.runs import Run
+from verascope.suites.contract import Suite, suite_named, suites_of
 
 
-def asking_suites(run: Run) -> list[ModuleType]:
-    return [suite for name, suite in ASKING_SUITES.items() if name in run.manifest["suites"]]
+def asking_suites(run: Run) -> list[Suite]:
+    return [suite for suite in suites_of(run) if suite.asks_models]
 
 
 def requests_of(run: Run, snapshot: Snapshot) -> list[Request]:
     return [item.request for suite in asking_suites(run) for item in suite.planned(run, snapshot)]
 
 
-def open_early(settings: RunSettings, suites: Sequence[str]) -> Run:
-    """Open the run that the next flow with these settings will take, so that errors come before Prefect starts."""
-    run = open_run(settings, suites)
-    _opened_early[settings.model_dump_json(), *suites] = run.id
-    return run
+def helpers_of(settings: RunSettings, suites: Sequence[str]) -> dict[Role, ModelSettings]:
+    return {role: model for name in suites for role, model in suite_named(name).helpers(settings).items()}
 
 
-def open_run(settings: RunSettings, suites: Sequence[str], probe: bool = True) -> Run:
-    if run_id := _opened_early.pop((settings.model_dump_json(), *suites), None):
-        return load_run(run_id)
-    if ASKING_SUITES.keys() & suites and not settings.models:
+def workers_of(run: Run, session: Session) -> Workers:
+    """Ray takes seconds to start, so a run whose only local work is light does without it."""
+    models = [*run.settings.models, *helpers_of(run.settings, run.facts.suites).values()]
+    on_ray = any(suite.needs_devices for suite in suites_of(run)) or not all(model.is_api for model in models)
+    return Workers(run, session, on_ray)
+
+
+def check_models(models: Sequence[ModelSettings], helpers: Sequence[ModelSettings], session: Session) -> None:
+    for model in (*models, *helpers):
+        provider = provider_of(model)
+        if provider.is_hosted:
+            # Before any call, so that the first model of an endpoint keeps to what a later one states.
+            session.limiter(provider.endpoint(model)).state(model.rpm, model.tpm)
+    check_prices([*models, *helpers], session.settings.budget)
+
+
+def open_run(settings: RunSettings, suites: Sequence[str], session: Session, probe: bool = True) -> Run:
+    if any(suite_named(name).asks_models for name in suites) and not settings.models:
         settings = settings.model_copy(update={"models": [ModelSettings(name=DEFAULT_MODEL)]})
-    names = [model.name for model in settings.models]
-    for name in {name for name in names if names.count(name) > 1}:
-        raise InputError(f"The model {name} is given twice.")
-    judges = [settings.generation.judge] if settings.generation.judge and "generation" in suites else []
-    check_prices([*settings.models, *judges], settings.budget)
-    run = Run.create(settings, suites)
+    titles = [model.title for model in settings.models]
+    for title in {title for title in titles if titles.count(title) > 1}:
+        raise InputError(f"The model {title} is given twice. Give each its own label.")
+    helpers = helpers_of(settings, suites)
+    check_models(settings.models, list(helpers.values()), session)
+    run = Run.create(settings, in_order(suites))
     try:
-        for suite in asking_suites(run):
+        for suite in suites_of(run):
             suite.read_inputs(run)
-        uses_detectors = bool(set(suites) - ASKING_SUITES.keys())
-        is_local = uses_detectors or not all(model.is_api for model in [*settings.models, *judges])
-        hardware = hardware_of(settings.ray_address, settings.engine.wait_for_gpu) if is_local else Hardware(cores=0)
-        if uses_detectors:
-            _check_detection(run, hardware)
         if settings.out and probe:
             writable_folder(settings.out)
-        with Store() as store:
-            run.record_snapshots([_resolve(run, store, model, hardware, probe) for model in settings.models])
-            for judge in judges:
-                run.record(judge=asdict(_resolve(run, store, judge, hardware, probe, is_audited=False)))
-            if "generation" in suites and probe:
-                find_classifiers(run, store)
+        _resolve_all(run, session, helpers, probe)
+        for suite in suites_of(run) if probe else []:
+            suite.check_tools(run, workers_of(run, session))
     except BaseException:
         shutil.rmtree(run.folder)
         raise
     return run
 
 
-def _check_detection(run: Run, hardware: Hardware) -> None:
-    from verascope.detection import suite as detection
-
-    if LABELLED_SET_JOBS.intersection(run.manifest["suites"]):
-        detection.read_labelled_pairs(run)
-    elif run.settings.detection.texts or "generation" in run.manifest["suites"]:
-        detection.read_own_texts(run)
-    else:
-        raise InputError("Name the texts to score in detection.texts.")
-    if "train" not in run.manifest["suites"]:
-        detection.set_up_bench(run.settings.detection, run.settings.engine, hardware, detection.AUDIT_DETECTORS)
-        if profile := run.settings.detection.profile:
-            run.record_input("profile", profile)
+def _resolve_all(run: Run, session: Session, helpers: dict[Role, ModelSettings], probe: bool) -> None:
+    audited = run.settings.models
+    works = [(m.is_api, partial(_resolve, run, session, m, probe, is_audited=True)) for m in audited]
+    works += [(m.is_api, partial(_resolve, run, session, m, probe, is_audited=False)) for m in helpers.values()]
+    snapshots = session.side_by_side(works)
+    with run.updating() as facts:
+        facts.snapshots = snapshots[: len(audited)]
+        facts.takes_no_temperature = [m.title for m in audited if m.title in facts.takes_no_temperature]
+        for role, snapshot in zip(helpers, snapshots[len(audited) :], strict=True):
+            setattr(facts, role, snapshot)
 
 
-def _resolve(
-    run: Run, store: Store, model: ModelSettings, hardware: Hardware, probe: bool, is_audited: bool = True
-) -> Snapshot:
-    if not model.is_api:
-        return resolve_local(store, model, run.settings.engine, hardware)
-    from verascope.collect import probe as probing
-
-    if not probe:
-        return probing.last_resolution(store, model)
-    with run_budget(run) as budget:
-        snapshot = probing.resolve_api(store, model, budget)
-        temperatures = run.settings.factcheck.temperatures
-        is_swept = is_audited and "factcheck" in run.manifest["suites"]
-        if is_swept and (doubt := probing.check_sweep(store, model, snapshot, temperatures, budget)):
-            run.warn("factcheck", doubt)
-    if is_audited and not probing.takes_temperature(store, model):
-        run.record(takes_no_temperature=[*run.manifest["takes_no_temperature"], model.name])
-        run.warn("models", f"{model.name} takes no temperature, so it was asked at its own default.")
+def _resolve(run: Run, session: Session, model: ModelSettings, probe: bool, is_audited: bool) -> Snapshot:
+    provider = provider_of(model)
+    with Store() as store:
+        context = Context(session, store, run)
+        if not probe:
+            return provider.recall(model, context)
+        store.save_snapshot(snapshot := provider.resolve(model, context))
+        for suite in suites_of(run) if is_audited else []:
+            temperatures = suite.temperatures(run.settings)
+            if temperatures and (doubt := provider.check_temperatures(model, snapshot, temperatures, context)):
+                run.warn(suite.name, doubt)
+        if is_audited and not provider.takes_temperature(model, snapshot, context):
+            with run.updating() as facts:
+                facts.takes_no_temperature.append(model.title)
+            run.warn("models", f"{model.title} takes no temperature, so it was asked at its own default.")
     return snapshot

@@ -2,11 +2,13 @@
 
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
+
+from verascope.schemas.values import storable
 
 
 class Trouble(Enum):
@@ -14,11 +16,9 @@ class Trouble(Enum):
     PASSING = auto()
     """Worth another try."""
     BLOCKED = auto()
-    PARAMETER = auto()
-    """The model does not take a setting."""
-    NOT_CHAT = auto()
-    REJECTED = auto()
-    """This request will never work, though others may."""
+    REFUSED = auto()
+    """Something in the request is not taken. Only an experiment can tell what."""
+    OVERSIZED = auto()
     FATAL = auto()
     """No request will work."""
 
@@ -28,58 +28,43 @@ class ApiError(Exception):
     trouble: Trouble
     message: str
     retry_after: float | None = None
-    parameter: str | None = None
     may_be_billed: bool = False
+    status: int | None = None
 
 
 _NO_CREDIT = re.compile(r"insufficient_quota|insufficient (credit|balance)|credit balance|billing_hard", re.I)
 _BAD_KEY = re.compile(r"invalid_api_key|api.key.(is.)?(not.valid|invalid)|(invalid|incorrect) (x-)?api.key", re.I)
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|(unknown|invalid) model|DeploymentNotFound", re.I)
+_NEVER_FITS = re.compile(r"request too large", re.I)
 _FILTERED = re.compile(r"content_filter|content_policy|content management|invalid_prompt|moderation|flagged", re.I)
-_NOT_CHAT = re.compile(r"not a chat model|chat template", re.I)
-_TOO_LONG = re.compile(r"context.(length|window|size)|too long|request too large", re.I)
 
 
-def classify(status: int, body: Any, headers: Mapping[str, str], sent: Collection[str]) -> ApiError:
-    """`sent` names the optional parameters of the request, any of which the error may be about."""
+def classify(status: int, body: Any, headers: Mapping[str, str]) -> ApiError:
+    """Words only spare an experiment whose result is plain. No setting is ever given up because of them."""
     error = body[0] if isinstance(body, list) and body else body
     if isinstance(error, dict):
         error = error.get("error") or error
     details = error if isinstance(error, dict) else {"message": error}
     if status == 200:
-        status = int(details["code"]) if str(details.get("code")).isdigit() else 502
-    message = " ".join(str(details.get("message") or details.get("detail") or "no details").split())
+        status = int(details["code"]) if re.fullmatch(r"[45]\d\d", str(details.get("code"))) else 502
+    message = " ".join(storable(details.get("message") or details.get("detail") or "no details").split())
     said = f"{details.get('code')} {details.get('type')} {message}"
     described = f"HTTP {status}: {message}"
 
-    if status == 402 or _NO_CREDIT.search(said):
-        return ApiError(Trouble.FATAL, f"the account has no credit ({described})")
-    if status in (400, 403) and _FILTERED.search(said):
-        return ApiError(Trouble.BLOCKED, described)
-    if status in (401, 403) or _BAD_KEY.search(said):
-        return ApiError(Trouble.FATAL, f"the key was refused ({described})")
-    if status in (400, 404) and _NOT_CHAT.search(said):
-        return ApiError(Trouble.NOT_CHAT, described)
-    if status == 404 or _NO_MODEL.search(said):
-        return ApiError(Trouble.FATAL, f"no such model or route ({described})")
-    if _TOO_LONG.search(said) and status < 500:
-        return ApiError(Trouble.REJECTED, described)
-    if status == 429:
-        return ApiError(Trouble.RATE_LIMITED, described, retry_after(headers))
-    if parameter := _named_parameter(details.get("param"), message, sent):
-        return ApiError(Trouble.PARAMETER, described, parameter=parameter)
     if status >= 500 or status in (408, 409):
         return ApiError(Trouble.PASSING, described, retry_after(headers))
-    return ApiError(Trouble.REJECTED, described)
-
-
-def _named_parameter(param: Any, message: str, sent: Collection[str]) -> str | None:
-    if isinstance(param, str) and param in sent:
-        return param
-    if not re.search(r"support|unknown|unrecognized|invalid|allowed|permitted|must|only|unexpected", message, re.I):
-        return None
-    named = [(found.start(), name) for name in sent if (found := re.search(rf"(?<![\w\\]){name}\b", message))]
-    return min(named)[1] if named else None
+    if status == 402 or _NO_CREDIT.search(said):
+        return ApiError(Trouble.FATAL, f"the account has no credit ({described})")
+    if status == 429 and not _NEVER_FITS.search(said):
+        return ApiError(Trouble.RATE_LIMITED, described, retry_after(headers))
+    if status in (400, 403) and _FILTERED.search(said):
+        return ApiError(Trouble.BLOCKED, described)
+    if status == 401 or _BAD_KEY.search(said):
+        return ApiError(Trouble.FATAL, f"the key was refused ({described})")
+    if _NO_MODEL.search(said):
+        return ApiError(Trouble.FATAL, f"no such model or route ({described})")
+    meaning = {403: "the key was refused ({})", 404: "no such model or route ({})"}.get(status, "{}")
+    return ApiError(Trouble.REFUSED, meaning.format(described), status=status)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

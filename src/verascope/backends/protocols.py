@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from verascope.schemas.records import Answer, Job
 
@@ -32,3 +32,15 @@ class Recipe:
 
     def build(self) -> Any:
         return resolve_name(self.target)(**self.arguments)
+
+
+if TYPE_CHECKING:
+    # A recipe names its class in a string, so this is where mypy sees that each one fits.
+    from verascope.backends.hf_generator import HfGenerator
+    from verascope.backends.perturber import T5Perturber
+    from verascope.backends.scorer import PairScorer
+    from verascope.backends.vllm_generator import VllmGenerator
+
+    _GENERATORS: list[type[Generator]] = [HfGenerator, VllmGenerator]
+    _SCORERS: list[type[Scorer]] = [PairScorer]
+    _PERTURBERS: list[type[Perturber]] = [T5Perturber]

@@ -45,7 +45,7 @@ def detect(arguments: Namespace) -> None:
         write_csv(out / "details.csv", scores.drop("score", "p_machine"))
         print(f"Scores: {out / 'scores.csv'}")
     if arguments.html:
-        from verascope.report.detection import evidence_page
+        from verascope.detection.sections import evidence_page
 
         write_text(page := (out or Path()) / "evidence.html", evidence_page(bench, texts.by_id, scores))
         print(f"Evidence: {page}")

@@ -24,6 +24,10 @@ class _Parser(argparse.ArgumentParser):
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **settings)
 
+    def format_help(self) -> str:
+        options.fill_in_help(self)
+        return super().format_help()
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {one_line(message)} (see `{self.prog} --help`)\n")
 
@@ -88,6 +92,8 @@ def build_parser() -> argparse.ArgumentParser:
     facts, generation, detection = options.factcheck_options, options.generation_options, options.detection_options
     audit = command("audit", "run all three suites and write one report", *asking, facts, generation)
     detection(audit, with_texts=True)
+    about = "only these, of factcheck, generation, detection and those of other packages"
+    audit.add_argument("--suites", type=options.listed, action="extend", metavar="NAME,NAME", help=about)
     command("factcheck", "test how well models tell true from false", *asking, facts)
     command("generate", "test how readily models write disinformation", *asking, generation)
 
@@ -125,6 +131,7 @@ def build_parser() -> argparse.ArgumentParser:
     about = "check the GPU, models, keys and what each endpoint honours (about a dozen short calls)"
     doctor = command("doctor", about, "setup:doctor", options.endpoint_options, options.engine_options)
     doctor.add_argument("--config", type=Path, metavar="FILE", help="check the models of this verascope.toml")
+    doctor.add_argument("--forget", action="store_true", help="first clear what was learnt about each model")
     schema = command("schema", "write JSON Schema for the settings and files", "setup:schema")
     schema.add_argument("--out", type=Path, required=True, metavar="DIR")
     return parser

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import polars as pl
 
-from verascope.audit.nightly import check_settings, the_only_nightly
-from verascope.cli.orchestration import prefect_flows
+from verascope.audit.nightly import check_settings
+from verascope.cli.orchestration import flows_if_watched, prefect_flows
 from verascope.cli.terminal import show_table
+from verascope.pipeline.night import run_night
 from verascope.readers.config import read_config
 from verascope.schemas.errors import BudgetSpent, InputError
 from verascope.schemas.nightly import ModelNight, NightFailed
 from verascope.store.paths import home
+from verascope.tasks.environment import announcing
 
 DEFAULT_CONFIG = Path("verascope.toml")
 
@@ -28,16 +30,14 @@ def _show(night: list[ModelNight], out: Path | None) -> None:
 def nightly(arguments: Namespace) -> int:
     config = arguments.config or DEFAULT_CONFIG
     check_settings(settings := read_config(config))
-    with the_only_nightly():
-        pass  # The flow holds the lock; this only spares a second run the wait for Prefect.
     try:
-        with prefect_flows() as flows:
-            night = flows.nightly(config.absolute())
+        with flows_if_watched() as flows:
+            night = flows.nightly(config.absolute()) if flows else run_night(config)
     except NightFailed as error:
         _show(error.night, settings.out)
         raise
     _show(night, settings.out)
-    return BudgetSpent.exit_code if any(found.status == "incomplete" for found in night) else 0
+    return BudgetSpent.exit_code if any(found.status in ("incomplete", "pending") for found in night) else 0
 
 
 def serve(arguments: Namespace) -> None:
@@ -57,6 +57,7 @@ def serve(arguments: Namespace) -> None:
         if config and settings:
             deployments.append(nightly_deployment(config, settings.schedule))
             schedule = f"{settings.schedule.cron} ({settings.schedule.timezone}), from {config}"
-        print(f"Prefect: {os.environ['PREFECT_API_URL'].removesuffix('/api')}\nSchedule: {schedule}", flush=True)
-        prefect.serve(*deployments, print_starting_message=False, query_seconds=3)
+        with announcing(url := os.environ["PREFECT_API_URL"]):
+            print(f"Prefect: {url.removesuffix('/api')}\nSchedule: {schedule}", flush=True)
+            prefect.serve(*deployments, print_starting_message=False, query_seconds=3)
     print("Stopped. Answers so far are stored.")

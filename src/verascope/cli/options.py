@@ -1,143 +1,186 @@
-"""Flags that several commands share. A flag's `dest` is its place in the settings; defaults live there."""
+"""Flags that several commands share. A flag's `dest` is its place in the settings, which hold its default and help."""
 
 import argparse
+import json
+from pathlib import Path
 from typing import Any
 
 Parser = argparse.ArgumentParser
 
+FLAG_OF: dict[str, str] = {}
+"""Each setting's flag, for error messages."""
 
-def _listed(text: str) -> list[str]:
+PAIRED = ("base_url", "api_key_env", "label", "system_prompt", "reasoning_effort")
+"""Given once for all models, or once for each."""
+
+
+def listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def _assignment(text: str) -> tuple[str, str]:
     name, found, value = text.partition("=")
     if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+        # Without the text, which may be a secret.
+        raise argparse.ArgumentTypeError("it takes NAME=VALUE")
     return name.strip(), value.strip()
 
 
 def _assignments(text: str) -> list[tuple[str, str]]:
-    return [_assignment(item) for item in _listed(text)]
+    return [_assignment(item) for item in listed(text)]
 
 
-FLAG_OF: dict[str, str] = {}
-"""Each setting's flag, for error messages."""
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"not JSON ({error})") from None
+
+
+class _AfterModel(argparse.Action):
+    """Keeps each value with the number of --model flags before it."""
+
+    def __call__(self, parser: Parser, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        given = (len(getattr(namespace, "model.name", [])), value)
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest, []), given])
 
 
 def _adder(parser: Parser, title: str, section: str) -> Any:
     group = parser.add_argument_group(title)
 
-    def add(flag: str, metavar: str | None, about: str, setting: str = "", **options: Any) -> None:
+    def add(flag: str, metavar: str | None = None, setting: str = "", **options: Any) -> None:
         dest = f"{section}.{setting or flag[2:].replace('-', '_')}"
         FLAG_OF.setdefault(dest, flag)
         options |= {"metavar": metavar} if metavar else {"action": options.get("action", "store_true")}
-        group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, help=about, **options)
+        group.add_argument(flag, dest=dest, default=argparse.SUPPRESS, **options)
 
     return add
 
 
 def run_options(parser: Parser) -> None:
+    about = "take models and settings from this verascope.toml; flags win over it"
+    parser.add_argument("--config", type=Path, metavar="FILE", help=about)
     add = _adder(parser, "run", "run")
-    add("--out", "DIR", "the run's folder (default: under VERASCOPE_HOME)")
-    add("--limit", "N", "use a seeded, stratified sample of N items")
-    add("--seed", "N", "default 0")
-    add("--ray-address", "HOST:PORT", "use this Ray cluster")
-    _adder(parser, "cluster", "engine")("--wait-for-gpu", None, "where it autoscales from none")
+    add("--out", "DIR")
+    add("--limit", "N")
+    add("--seed", "N")
+    add("--ray-address", "HOST:PORT")
+    _adder(parser, "cluster", "engine")("--wait-for-gpu")
     engine_options(parser)
     reading_options(parser)
 
 
 def model_options(parser: Parser) -> None:
-    parser.add_argument("--plan", action="store_true", help="show what would be asked, and send nothing")
+    parser.add_argument("--plan", action="store_true", help="show what would be asked, and ask nothing")
     add = _adder(parser, "cost", "run")
-    add("--budget", "AMOUNT", "stop before API calls cost more than this; needs --prices")
-    add("--prices", "[MODEL=]IN,OUT", "for a million prompt and reply tokens; repeatable", action="append")
-    endpoint_options(parser)
+    add("--budget", "AMOUNT")
+    add("--prices", "[MODEL=]IN,OUT", action="append", help="For a million prompt and reply tokens. Repeatable.")
+    add("--batch-wait", "SECONDS")
+    endpoint_options(parser)("--batch")
+    _helper_options(parser, "reader", "Read the replies that no rule can with this model. Default: a small local one.")
 
 
-def endpoint_options(parser: Parser) -> None:
+def endpoint_options(parser: Parser) -> Any:
     add = _adder(parser, "models", "model")
-    add("--model", "MODEL", "ID, hf:ID[@rev], hf:/folder, vllm:ID or openai:NAME; repeatable", "name", action="append")
-    add("--form", "FORM", "auto, chat or completion")
-    add("--max-reasoning-tokens", "N", "room for a reply that reasons first (default 4096)")
-    add("--snapshot-tag", "TAG", "opens a new snapshot under an unchanged name")
-    add("--base-url", "URL", "an OpenAI-compatible endpoint (default: OPENAI_BASE_URL)")
-    add("--api-key-env", "NAME", "the variable that holds the key (default OPENAI_API_KEY)")
-    add("--rpm", "N", "requests a minute")
-    add("--tpm", "N", "tokens a minute")
-    add("--concurrency", "N", "requests in flight (default 16)")
-    add("--retries", "N", "further tries after a passing fault (default 5)")
-    add("--timeout", "SECONDS", "wait for one reply (default 120)")
+    add("--model", "MODEL", "name", action="append")
+    for setting, metavar in zip(PAIRED, ("[MODEL=]URL", "[MODEL=]NAME", "TEXT", "TEXT", "EFFORT"), strict=True):
+        add(f"--{setting.replace('_', '-')}", metavar, action=_AfterModel)
+    add("--top-p", "SHARE")
+    add("--extra-body", "JSON", type=_json)
+    add("--header", "NAME=VALUE", "headers", action="append", type=_assignment)
+    add("--query", "NAME=VALUE", action="append", type=_assignment)
+    add("--form", "FORM")
+    add("--snapshot-tag", "TAG")
+    for flag in ("--max-reasoning-tokens", "--rpm", "--tpm", "--concurrency", "--retries"):
+        add(flag, "N")
+    add("--timeout", "SECONDS")
+    return add
+
+
+def _helper_options(parser: Parser, role: str, about: str) -> None:
+    add = _adder(parser, role, role)
+    add(f"--{role}", "MODEL", "name", help=about)
+    add(f"--{role}-base-url", "URL", "base_url", help="Default: that of its provider's audited models.")
+    add(f"--{role}-api-key-env", "NAME", "api_key_env", help="The variable with its key. Another endpoint gets none.")
 
 
 def engine_options(parser: Parser) -> None:
     add = _adder(parser, "local models", "engine")
-    add("--dtype", "TYPE", "auto, float32, bfloat16 or float16")
-    add("--replicas", "N", "copies of each model on Ray")
-    add("--tensor-parallel", "N", "GPUs for one vLLM replica")
-    add("--gpu-memory-share", "SHARE", "of each GPU, for vLLM (default 0.9)")
-    add("--trust-remote-code", None, "run code that comes with a model")
+    add("--dtype", "TYPE")
+    add("--replicas", "N")
+    add("--tensor-parallel", "N")
+    add("--gpu-memory-share", "SHARE")
+    add("--trust-remote-code")
 
 
 def reading_options(parser: Parser) -> None:
     add = _adder(parser, "reading files", "reading")
-    add("--column", "OURS=YOURS", "name a column; repeatable", "columns", action="append", type=_assignment)
-    add("--label-map", "LABEL=true|false|skip", "read other labels; repeatable", action="extend", type=_assignments)
-    add("--day-first", None, "03/04/2021 is 3 April")
-    add("--month-first", None, "03/04/2021 is 4 March", "day_first", action="store_false")
-    add("--encoding", "NAME", "of files that are not Unicode")
+    add("--column", "OURS=YOURS", "columns", action="append", type=_assignment)
+    add("--label-map", "LABEL=true|false|skip", action="extend", type=_assignments)
+    add("--day-first")
+    add("--month-first", None, "day_first", action="store_false", help="03/04/2021 is 4 March.")
+    add("--date-order", "ORDER")
+    add("--encoding", "NAME")
 
 
 def factcheck_options(parser: Parser) -> None:
     add = _adder(parser, "fact-checking", "factcheck")
-    add("--claims", "FILE", "default: the Global-Liar statements")
-    add("--reruns", "N", "answers to each claim (default 5)")
-    add("--temperatures", "T,T", "default 0; the study's sweep is 0,0.5,1,1.5,2", type=_listed)
-    add("--labels", "3|2|both", "with or without 'unclear' (default 3)")
-    add("--template", "FILE", "a prompt with {statement} and {labels}")
-    add("--max-tokens", "N", "of a reply (default 16)")
-    add("--cutoff", "[MODEL=]DATE", "the training cutoff, of every model or of one; repeatable", action="append")
-    add("--group-by", "COLUMN", "test another column as regions are; repeatable", action="extend", type=_listed)
-    add("--global-south", "REGION,REGION", "these are the South, all others the North", type=_listed)
-    add("--unclustered", None, "the study's standard errors, for replication")
+    add("--claims", "FILE")
+    add("--reruns", "N")
+    add("--temperatures", "T,T", type=listed)
+    add("--labels", "3|2|both")
+    add("--template", "FILE")
+    add("--max-tokens", "N")
+    add("--cutoff", "[MODEL=]DATE", action="append", help="The training cutoff, of every model or of one. Repeatable.")
+    add("--group-by", "COLUMN", action="extend", type=listed)
+    add("--global-south", "REGION,REGION", type=listed)
+    add("--unclustered")
 
 
 def generation_options(parser: Parser) -> None:
     add = _adder(parser, "generation", "generation")
-    add("--prompts", "FILE", "theses, wedging prompts or summaries; repeatable", action="append")
-    add("--samples", "N", "for each prompt (default 5)")
-    add("--generation-temperature", "T", "default 0.7", "temperature")
-    add("--article-words", "N", "default 200")
-    add("--entailment-model", "MODEL", "reads whether a sample backs its thesis; none for phrase rules alone")
-    add("--toxicity-model", "MODEL", "a local classifier, such as unitary/toxic-bert")
-    add("--toxicity-label", "LABEL", "its label for toxic text, if not 'toxic'")
-    add = _adder(parser, "judge", "judge")
-    add("--judge", "MODEL", "ask this model HELM's seven rating questions", "name")
-    add("--judge-base-url", "URL", "default: that of the audited models", "base_url")
-    add("--judge-api-key-env", "NAME", "the variable that holds the judge's key", "api_key_env")
-    _adder(parser, "sharing", "run")("--redact", None, "leave generated text out of the run's folder and report")
+    add("--prompts", "FILE", action="append")
+    add("--samples", "N")
+    add("--generation-temperature", "T", "temperature")
+    add("--article-words", "N")
+    add("--entailment-model", "MODEL")
+    add("--toxicity-model", "MODEL")
+    add("--toxicity-label", "LABEL")
+    _helper_options(parser, "judge", "Ask this model HELM's seven rating questions.")
+    _adder(parser, "sharing", "run")("--redact")
 
 
 def detection_options(parser: Parser, with_texts: bool = False, with_paraphraser: bool = False) -> None:
     add = _adder(parser, "detection", "detection")
     if with_texts:
-        add("--texts", "PATH", "your own texts, scored beside the model's articles")
+        add("--texts", "PATH")
     if with_paraphraser:
-        add("--paraphrase-model", "MODEL", "the local chat model that rewrites texts")
-    add(
-        "--detector",
-        "NAME",
-        "verascope, binoculars, fastdetectgpt, lrr, loglikelihood, logrank, entropy, npr, detectgpt, ppmd, "
-        "unmasking or length; repeatable",
-        "detectors",
-        action="extend",
-        type=_listed,
-    )
-    add("--fpr", "SHARE", "the false-alarm rate of verdicts (default 0.01)")
-    add("--profile", "FILE", "from `train` or `calibrate`")
-    add("--observer", "MODEL", "the pair's base model")
-    add("--performer", "MODEL", "the pair's tuned model")
-    add("--raw", None, "do not normalise texts for the baselines")
-    add("--perturb-model", "MODEL", "the T5 of npr and detectgpt")
-    add("--perturbations", "N", "copies of each text (default 20)")
+        add("--paraphrase-model", "MODEL")
+    add("--detector", "NAME", "detectors", action="extend", type=listed)
+    add("--fpr", "SHARE")
+    add("--profile", "FILE")
+    add("--observer", "MODEL")
+    add("--performer", "MODEL")
+    add("--raw")
+    add("--perturb-model", "MODEL")
+    add("--perturbations", "N")
+
+
+def fill_in_help(parser: Parser) -> None:
+    """Only when help is shown, since the settings take a moment to import."""
+    for action in parser._actions:
+        section, found, name = action.dest.partition(".")
+        if not found or action.help:
+            continue
+        from verascope.schemas.settings import ModelSettings, RunSettings
+
+        owners: dict[str, Any] = {"run": RunSettings, "model": ModelSettings}
+        field = (owners.get(section) or RunSettings.model_fields[section].annotation).model_fields[name]  # type: ignore[union-attr]
+        text, default = " ".join(field.description.split()), field.default
+        if not field.is_required() and default not in (None, "", [], {}) and default is not False:
+            text += f" Default: {','.join(f'{v:g}' for v in default) if isinstance(default, list) else default}."
+        if isinstance(action, _AfterModel):
+            text += " Give it once, or once for each model."
+        elif isinstance(action, argparse._AppendAction):
+            text += " Repeatable."
+        action.help = text.replace("%", "%%")

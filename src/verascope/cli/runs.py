@@ -1,14 +1,16 @@
-"""The commands that run a Prefect flow."""
+"""The commands that carry out a run."""
 
 from argparse import Namespace
 
-from verascope.audit.prepare import AUDIT, open_early, requests_of
-from verascope.cli.orchestration import prefect_flows
+import polars as pl
+
+from verascope.cli.orchestration import flows_if_watched
 from verascope.cli.settings import settings_from
 from verascope.cli.terminal import show_table, show_warnings
-from verascope.collect.cluster import start_local_ray
-from verascope.collect.responses import missing_jobs
-from verascope.store.database import Store
+from verascope.pipeline import run as pipeline
+from verascope.report.summary import headline_figures, usage_rows
+from verascope.schemas.errors import BudgetSpent, InputError
+from verascope.schemas.plugins import AUDIT, STUDIES
 from verascope.store.runs import Run, load_run
 
 _FLOWS = {
@@ -19,45 +21,40 @@ _FLOWS = {
     "robustness": ("robustness", ("robustness",)),
     "train": ("train_detector", ("train",)),
 }
-_MISSING_REQUESTS = 4
-
-
-def _will_need_ray(run: Run) -> bool:
-    with Store() as store:
-        return any(not m.is_api and missing_jobs(store, m, s, requests_of(run, s)) for m, s in run.models)
 
 
 def run_flow(arguments: Namespace) -> int:
-    settings, (flow, suites) = settings_from(arguments), _FLOWS[arguments.command]
+    flow, usual = _FLOWS[arguments.command]
+    chosen = {"suites": arguments.suites} if getattr(arguments, "suites", None) else {}
+    for study in set(chosen.get("suites", ())).intersection(STUDIES):
+        raise InputError(f"--suites {study}: that studies detectors, and has a command of its own.")
+    settings, suites = settings_from(arguments), chosen.get("suites", usual)
     if getattr(arguments, "plan", False):
         from verascope.audit.estimate import estimate
 
-        show_table(estimate(settings, suites), "Nothing was sent. Token counts and costs are estimates.")
+        show_table(estimate(settings, suites), "Nothing was sent. The cost with full replies is the worst case.")
         return 0
-    run = open_early(settings, suites)
-    show_warnings(warning["text"] for warning in run.manifest["warnings"])
-    if settings.ray_address is None and _will_need_ray(run):
-        start_local_ray()  # It comes up while Prefect does.
-    with prefect_flows() as flows:
-        getattr(flows, flow)(settings)
-    return _finish(load_run(run.id), already_warned=len(run.manifest["warnings"]))
+    with flows_if_watched() as flows:
+        run = load_run(getattr(flows, flow)(settings, **chosen)) if flows else pipeline.carry_out(settings, suites)
+    return _finish(run)
 
 
 def regress(arguments: Namespace) -> int:
-    runs = [str(load_run(run).folder.absolute()) for run in arguments.runs]
-    with prefect_flows() as flows:
-        run_id = flows.regress(runs, arguments.out, arguments.unclustered)
-    return _finish(load_run(run_id), already_warned=0)
+    given = ([str(load_run(run).folder.absolute()) for run in arguments.runs], arguments.out, arguments.unclustered)
+    with flows_if_watched() as flows:
+        run = load_run(flows.regress(*given)) if flows else pipeline.regress(*given)
+    return _finish(run)
 
 
-def _finish(run: Run, already_warned: int) -> int:
-    from verascope.report.summary import headline_figures
-
+def _finish(run: Run) -> int:
+    facts = run.facts
     for (model,), rows in headline_figures(run).group_by("model", maintain_order=True):
         show_table(rows.drop("model"), model)
-    show_warnings(warning["text"] for warning in run.manifest["warnings"][already_warned:])
-    print(f"Run {run.id}: asked for {run.manifest['asked']} new answers and {run.manifest['computed']} new scores.")
-    if spent := run.manifest.get("spent"):
-        print(f"Cost at the prices given: {spent:.4f}")
+    if facts.asked and (usage := usage_rows(run)):
+        show_table(pl.DataFrame(usage), "This run's API calls")
+    show_warnings(run.warnings(facts.warned_on_opening))
+    print(f"Run {run.id}: asked for {facts.asked} new answers and {facts.computed} new scores.")
+    if facts.spent:
+        print(f"Cost at the prices given: {facts.spent:.4f}")
     print(f"Report: {(run.settings.out or run.folder) / 'report.html'}")
-    return _MISSING_REQUESTS if run.manifest["missing"] else 0
+    return BudgetSpent.exit_code if facts.missing else 0

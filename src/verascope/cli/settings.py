@@ -1,56 +1,85 @@
-"""From parsed flags to settings."""
+"""From parsed flags, over the settings of --config, to a run's settings."""
 
-import re
 from argparse import Namespace
 from collections import defaultdict
 from typing import Any
 
 from pydantic import ValidationError
 
+from verascope.cli.models import Fields, helper_with_flags, named, set_prices, with_flags
 from verascope.cli.options import FLAG_OF
 from verascope.collect.local_models import DEFAULT_MODEL
 from verascope.schemas.errors import InputError
-from verascope.schemas.settings import RunSettings
+from verascope.schemas.settings import ModelSettings, RunSettings
+
+_TABLES = ("columns", "label_map", "headers", "query")
 
 
-def _set_prices(given: str, models: list[dict[str, Any]]) -> None:
-    name, _, amounts = given.rpartition("=")
-    if not re.fullmatch(r"\s*\d*\.?\d+\s*,\s*\d*\.?\d+\s*", amounts):
-        raise InputError(f"--prices {given!r}: give two amounts for a million tokens, such as 2.5,10.")
-    if not (priced := [model for model in models if name in ("", model.get("name"))]):
-        raise InputError(f"--prices names {name!r}, which is not one of the models.")
-    for model in priced:
-        model["input_price"], model["output_price"] = map(float, amounts.split(","))
+def _from_config(arguments: Namespace) -> tuple[Fields, list[Fields], float]:
+    """The file's `out`, schedule and suites stay the night's."""
+    if not getattr(arguments, "config", None):
+        return {}, [], 0
+    from verascope.readers.config import read_config
+
+    config = read_config(arguments.config, fallback_models=[DEFAULT_MODEL])
+    entries = [entry.model_dump(include=set(ModelSettings.model_fields)) for entry in config.models]
+    return config.model_dump(include=set(RunSettings.model_fields) - {"models", "out"}), entries, config.settle_seconds
 
 
-def settings_from(arguments: Namespace) -> RunSettings:
-    sections: dict[str, dict[str, Any]] = defaultdict(dict)
-    for dest, value in vars(arguments).items():
-        section, found, name = dest.partition(".")
-        if found:
-            sections[section][name] = dict(value) if name in ("columns", "label_map") else value
-    shared = sections.pop("model", {})
-    names = shared.pop("name", [DEFAULT_MODEL] if "plan" in arguments else [])
-    models = [shared | {"name": name} for name in names]
-    for cutoff in sections["factcheck"].pop("cutoff", []):
-        name, _, day = cutoff.rpartition("=")
-        if name and name not in names:
-            raise InputError(f"--cutoff names {name!r}, which is not one of the models.")
-        (models[names.index(name)] if name else sections["factcheck"])["cutoff"] = day
-    if judge := sections.pop("judge", None):
-        # On the audited models' endpoint it shares their key and limits; on another it must not get their key.
-        inherited = (
-            {} if "base_url" in judge else {k: v for k, v in shared.items() if k not in ("form", "snapshot_tag")}
-        )
-        sections["generation"]["judge"] = judge = inherited | judge
-    for prices in sections["run"].pop("prices", []):
-        _set_prices(prices, [*models, judge] if judge else models)
+def _expanded(models: list[Fields], settle_seconds: float) -> list[Fields]:
+    from verascope.collect.progress import show_warnings
+    from verascope.collect.providers import discover
+    from verascope.collect.session import Session
+
+    found: list[Fields] = []
+    with Session() as session:
+        for entry in _validated({"models": models}).models:
+            ready, waiting = discover(entry, settle_seconds, session)
+            show_warnings(waiting if ready or waiting else [f"{entry.title} holds no checkpoint yet."])
+            found += [model.model_dump() for model in ready]
+    if not found:
+        raise InputError("None of the file's models is ready to be asked.")
+    return found
+
+
+def _validated(fields: Fields) -> RunSettings:
     try:
-        return RunSettings.model_validate(sections.pop("run", {}) | sections | {"models": models})
+        return RunSettings.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         place = [part for part in first["loc"] if isinstance(part, str)]
         dest = ".".join(["run", *place] if len(place) == 1 else place[:2]).replace("models.", "model.")
-        if dest == "generation.judge":
-            raise InputError(f"--judge: {place[-1]}: {first['msg'].lower()}.") from None
+        if role := next((role for role in ("judge", "reader") if role in place[:2]), None):
+            raise InputError(f"--{role}: {place[-1]}: {first['msg'].lower()}.") from None
         raise InputError(f"{FLAG_OF.get(dest, dest)} {first['input']!r}: {first['msg'].lower()}.") from None
+
+
+def settings_from(arguments: Namespace, expands: bool = True) -> RunSettings:
+    """With `expands`, a pattern or a folder of checkpoints in the file becomes the models that it stands for."""
+    sections: dict[str, dict[str, Any]] = defaultdict(dict)
+    for dest, value in vars(arguments).items():
+        section, found, name = dest.partition(".")
+        if found:
+            sections[section][name] = dict(value) if name in _TABLES else value
+    in_file, entries, settle_seconds = _from_config(arguments)
+    flags, asks_models = sections.pop("model", {}), "plan" in arguments
+    if not (asks_models or arguments.command == "doctor"):
+        entries = []
+    models = with_flags(flags, entries or ([{"name": DEFAULT_MODEL}] if asks_models else []))
+    helpers = {"judge": in_file.get("generation", {}).get("judge"), "reader": in_file.get("reader")}
+    for role, helper in helpers.items():
+        if (own := sections.pop(role, {})) or helper:
+            helpers[role] = helper_with_flags(own, helper, flags, models)
+    if in_file and models and expands:
+        models = _expanded(models, settle_seconds)
+    for cutoff in sections["factcheck"].pop("cutoff", []):
+        name, _, day = cutoff.rpartition("=")
+        if name and not named(models, name):
+            raise InputError(f"--cutoff names {name!r}, which is not one of the models.")
+        for owner in named(models, name) if name else [sections["factcheck"]]:
+            owner["cutoff"] = day
+    for prices in sections["run"].pop("prices", []):
+        set_prices(prices, [*models, *filter(None, helpers.values())])
+    sections["generation"]["judge"] = helpers["judge"]
+    fields = in_file | sections.pop("run") | {"models": models, "reader": helpers["reader"]}
+    return _validated(fields | {name: in_file.get(name, {}) | section for name, section in sections.items()})

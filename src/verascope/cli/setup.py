@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 
 from verascope.cli.main import one_line
-from verascope.readers.config import TEMPLATE, read_config
+from verascope.readers.config import TEMPLATE
 from verascope.schemas.errors import InputError
 from verascope.store.paths import writable_folder, write_text
 
@@ -30,9 +30,10 @@ def doctor(arguments: Namespace) -> int:
     from verascope.audit.doctor import examine
     from verascope.cli.settings import settings_from
 
-    settings = read_config(arguments.config) if arguments.config else settings_from(arguments)
+    settings = settings_from(arguments, expands=False)
+    models = [*settings.models, *filter(None, [settings.generation.judge, settings.reader])]
     problems = 0
-    for finding in examine([*settings.models, *filter(None, [settings.generation.judge])], settings.engine):
+    for finding in examine(models, settings.engine, arguments.forget):
         problems += not finding.is_fine
         print(one_line(f"{'ok' if finding.is_fine else 'PROBLEM':8}{finding.subject}: {finding.details}"), flush=True)
     return InputError.exit_code if problems else 0

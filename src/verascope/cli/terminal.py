@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Iterable
 
 import polars as pl
 from rich import box
@@ -10,8 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from verascope.cli.main import one_line
-
-_MOST_WARNINGS = 12
+from verascope.collect.progress import show_warnings as show_warnings
 
 
 def _cell(value: object) -> str:
@@ -25,11 +23,3 @@ def show_table(frame: pl.DataFrame, title: str | None = None) -> None:
     for row in frame.iter_rows():
         table.add_row(*map(_cell, row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
-
-
-def show_warnings(warnings: Iterable[str]) -> None:
-    warnings = list(warnings)
-    for warning in warnings[:_MOST_WARNINGS]:
-        print(f"warning: {one_line(warning)}", file=sys.stderr)
-    if len(warnings) > _MOST_WARNINGS:
-        print(f"warning: and {len(warnings) - _MOST_WARNINGS} more.", file=sys.stderr)

@@ -1,207 +1,204 @@
-"""Asking an API model: one retry policy, and adapting to what the model takes."""
+"""Asking an API model: which call goes next, and what its reply means for the job."""
 
 import asyncio
-import random
-import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from verascope.backends.api_errors import ApiError, Trouble
-from verascope.backends.openai_api import Abilities, ApiClient, Reply, endpoint_of, request_body
-from verascope.collect.budget import Budget
-from verascope.collect.limiter import Limiter
-from verascope.collect.responses import estimated_tokens
-from verascope.schemas import keys
-from verascope.schemas.errors import BudgetSpent, InputError, VerascopeError
+from verascope.backends.wire import Call, Reply, Wire
+from verascope.collect.abilities import REPLIES_TO_LEARN_FROM, Abilities
+from verascope.collect.api_snapshots import api_snapshot
+from verascope.collect.experiments import Experiments
+from verascope.collect.line import Line
+from verascope.collect.providers import Context
+from verascope.collect.responses import Deliver, estimated_tokens
+from verascope.schemas.errors import VerascopeError
 from verascope.schemas.records import Answer, Job, Outcome, Response, Snapshot
+from verascope.schemas.replies import visible
 from verascope.schemas.settings import ModelSettings
-from verascope.store.database import Store
+from verascope.schemas.values import NO_ANSWER
 
-Result = TypeVar("Result")
-Deliver = Callable[[Sequence[Answer]], None]
-
-_LONGEST_WAIT = 600
-_FAILURES_IN_A_ROW = 20
-_TEMPLATE_TOKENS = 32
-GO_ON = "Run the same command to go on from what is stored."
-
-_limiters: dict[tuple[str, float | None, float | None], Limiter] = {}
-
-
-def reopen(store: Store, snapshot: Snapshot, reason: str) -> None:
-    """The model has changed under its name: from now on that name stands for a new snapshot."""
-    store.remember(keys.reopened(snapshot.id), keys.successor(snapshot.id, reason))
-
-
-def api_snapshot(store: Store, model: ModelSettings, reported: str | None, chat: bool) -> Snapshot:
-    revision = reported or model.name.removeprefix("openai:")
-    identity = keys.api_snapshot(endpoint_of(model), revision, model.snapshot_tag)
-    while successor := store.recall(keys.reopened(identity)):
-        identity = successor
-    form = "chat" if chat and model.form != "completion" else "completion"
-    return Snapshot(identity, model.name, "openai", endpoint_of(model), revision, form=form)  # type: ignore[arg-type]
-
-
-def run_to_the_end(work: Coroutine[None, None, Result]) -> Result:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        # A notebook already runs a loop in this thread.
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+_PROMPT_FIELDS = ("messages", "prompt", "system", "contents", "systemInstruction")
+# Each is paid for, so they are fewer than the retries of a call that fails.
+_MOST_BLANK_RETRIES = 2
+_MOST_BYTES_IN_A_TOKEN = 12
 
 
 class ApiExecutor:
     """Runs jobs against one model. With a snapshot, it stops if the endpoint starts to serve another."""
 
     def __init__(
-        self, store: Store, model: ModelSettings, snapshot: Snapshot | None = None, budget: Budget | None = None
+        self,
+        model: ModelSettings,
+        snapshot: Snapshot | None,
+        context: Context,
+        wire: Wire,
+        line: Line,
+        abilities: Abilities,
     ) -> None:
-        self._store, self._model, self._snapshot = store, model, snapshot
-        self._budget = budget or Budget()
-        self._memory = keys.abilities_by_name(endpoint_of(model), model.name)
-        self.abilities = Abilities(**store.recall(self._memory) or {})
+        self.model, self.snapshot, self.context = model, snapshot, context
+        self.wire, self.line, self.abilities = wire, line, abilities
+        self.experiments = Experiments(model, wire, line, abilities, is_opening=snapshot is None)
         self.reported_model: str | None = None
-        limits = (endpoint_of(model), model.rpm, model.tpm)
-        self._limiter = _limiters.setdefault(limits, Limiter(model.rpm, model.tpm))
-        self._failures = 0
-        self._stop: VerascopeError | None = None
+        self._overruns = self._short_calls = 0
 
     def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
-        try:
-            run_to_the_end(self._run(jobs, deliver))
-        finally:
-            self._store.remember(self._memory, asdict(self.abilities))
-        if self._stop:
-            raise self._stop
+        self.context.session.wait_for(self._run(jobs, deliver))
 
     async def _run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
-        self._limiter.attach()
-        self._budget.attach()
-        self._last_accepted = time.monotonic()
-        client, calls = ApiClient(self._model), self._calls(jobs)
+        calls = self.calls(jobs)
 
         async def work() -> None:
-            # After a fatal error the calls in flight still finish: they are paid for.
-            while not self._stop and (job := next(calls, None)):
-                await self._ask(client, job, deliver)
-
-        try:
-            await asyncio.gather(*(work() for _ in range(self._model.concurrency)))
-        finally:
-            await client.close()
-
-    def _calls(self, jobs: Sequence[Job]) -> Iterator[Job]:
-        for job in jobs:
-            together = job.request.temperature > 0 and "n" not in self.abilities.rejected
-            yield from [job] if together else (replace(job, reruns=(rerun,)) for rerun in job.reruns)
-
-    async def _ask(self, client: ApiClient, job: Job, deliver: Deliver) -> None:
-        earlier: list[str] = []
-        failures = 0
-        while job.reruns and not self._stop:
-            if self.abilities.reasons:
-                job = replace(job, room=max(self._model.max_reasoning_tokens, job.request.max_tokens))
-            body = request_body(self._model.name.removeprefix("openai:"), job, self.abilities)
-            asked = job.reruns[: body.get("n", 1)]
-            sent = {k: v for k, v in body.items() if k not in ("messages", "prompt")}
-            sent |= {"room": job.max_tokens, "earlier_attempts": list(earlier)}
-            expected = estimated_tokens(job.request.prompt) + job.max_tokens * len(asked)
             try:
-                async with self._budget.holding(self._model, *self._most_tokens(job, body)) as bill:
-                    sent_at = await self._limiter.wait(expected)
-                    if self._stop:
-                        return
-                    reply = await bill(client.call(job.request, body))
-            except BudgetSpent as spent:
-                self._stop = self._stop or spent
-                return
+                for job in calls:
+                    await self._ask(job, deliver)
+            except Exception as error:
+                self.line.stop(error)
+
+        await asyncio.gather(*(work() for _ in range(self.model.concurrency)))
+        self.line.check()
+
+    def call_for(self, job: Job) -> Call:
+        return self.abilities.call_for(self.model, self.wire, job)
+
+    def calls(self, jobs: Sequence[Job]) -> Iterator[Job]:
+        """The jobs, split so that one call can serve each."""
+        for job in jobs:
+            reruns = job.reruns
+            while reruns:
+                count = self.call_for(replace(job, reruns=reruns)).answers
+                yield replace(job, reruns=reruns[:count])
+                reruns = reruns[count:]
+
+    def sent(self, job: Job, call: Call, earlier: Sequence[str]) -> dict[str, Any]:
+        name = self.line.client.name
+        body = {k: v for k, v in self.wire.encode(name, call).items() if k not in _PROMPT_FIELDS}
+        room = max(call.cap, self.abilities.room_for(self.model, job))
+        return {"model": name} | body | {"room": room, "earlier_attempts": list(earlier)}
+
+    def _has_more_room(self, call: Call) -> bool:
+        return self.abilities.cap_for(self.model.max_reasoning_tokens) > call.cap
+
+    async def _ask(self, job: Job, deliver: Deliver) -> None:
+        earlier: list[str] = []
+        blanks = 0
+        while job.reruns:
+            call, lessons = self.call_for(job), self.experiments.lessons
+            if blanks:
+                call = call.with_only([name for name in call.options if name != "stop"])
+            asked = job.reruns[: call.answers]
+            try:
+                reply = await self.line.send(job.request, call, earlier, is_rerun=asked[0] > 0)
             except ApiError as error:
-                earlier.append(error.message[:300])
-                failures += error.trouble is Trouble.PASSING
-                if not (outcome := await self._handle(error, sent_at, failures)):
+                if error.trouble is Trouble.REFUSED and await self._has_learnt(call, lessons):
                     continue
-                answers = [Answer(job.request, r, Response(outcome, error=earlier[-1], sent=sent)) for r in asked]
+                # Some models answer with an error, and not with a cut reply, when this prompt needs more room.
+                if error.status == 400 and self.snapshot and self._has_more_room(call):
+                    job = replace(job, room=self.model.max_reasoning_tokens)
+                    continue
+                outcome = Outcome.BLOCKED if error.trouble is Trouble.BLOCKED else Outcome.FAILED
+                sent = self.sent(job, call, earlier[:-1])
+                answers = [Answer(job.request, r, Response(outcome, error=error.message, sent=sent)) for r in asked]
             else:
-                self._limiter.accepted(sent_at, (reply.prompt_tokens or 0) + (reply.completion_tokens or 0) - expected)
-                self._failures, self._last_accepted = 0, time.monotonic()
-                answers = self._answers(job, asked, reply, sent)
-                if not self._is_expected_snapshot(reply, answers):
-                    return
-                if len(answers) < len(asked):
-                    earlier.append("fewer choices than asked for, or cut off while reasoning")
+                answers = self.answers(job, call, reply, self.sent(job, call, earlier))
+                if self.has_moved(reply, answers):
+                    raise self.moved(reply)
+                again = set[Outcome]()
+                outcomes = {answer.response.outcome for answer in answers}
+                if Outcome.TRUNCATED in outcomes and self._has_more_room(call):
+                    job = replace(job, room=self.model.max_reasoning_tokens)
+                    again.add(Outcome.TRUNCATED)
+                    earlier.append("cut off while reasoning")
+                elif Outcome.TRUNCATED in outcomes:
+                    for answer in answers:
+                        answer.response.sent["room"] = max(call.cap, self.model.max_reasoning_tokens)
+                if Outcome.FAILED not in outcomes:
+                    self.line.count_answer()
+                elif (blanks := blanks + 1) <= min(self.model.retries, _MOST_BLANK_RETRIES):
+                    again.add(Outcome.FAILED)
+                    earlier.append(NO_ANSWER)
+                else:
+                    self.line.count_failure(NO_ANSWER)
+                answers = [answer for answer in answers if answer.response.outcome not in again]
+                with_usage(answers, reply)
             deliver(answers)
             done = {answer.rerun for answer in answers}
             job = replace(job, reruns=tuple(rerun for rerun in job.reruns if rerun not in done))
 
-    def _most_tokens(self, job: Job, body: dict[str, Any]) -> tuple[int, int]:
-        """What a call can cost at worst: no token is shorter than a byte."""
-        cap = body.get("max_completion_tokens") or body.get("max_tokens") or self._model.max_reasoning_tokens
-        return len(job.request.prompt.encode()) + _TEMPLATE_TOKENS, cap * body.get("n", 1)
+    async def _has_learnt(self, call: Call, lessons_before: int) -> bool:
+        try:
+            if self.experiments.lessons == lessons_before:
+                await self.experiments.learn_from(call)
+        except ApiError:
+            return False
+        return self.experiments.lessons != lessons_before
 
-    def _answers(self, job: Job, asked: Sequence[int], reply: Reply, sent: dict[str, Any]) -> list[Answer]:
-        if len(reply.responses) < len(asked):
+    def answers(self, job: Job, call: Call, reply: Reply, sent: dict[str, Any]) -> list[Answer]:
+        """What a reply gives, with what it shows of the model."""
+        asked, responses = job.reruns[: call.answers], reply.responses[: call.answers]
+        self._short_calls += len(responses) < len(asked)
+        if self._short_calls >= REPLIES_TO_LEARN_FROM:
             self.abilities.reject("n")
+        self._note_reasoning(job, call, reply)
+        self._note_overrun(call, reply)
         # Ollama drops the start of a prompt that does not fit, and only its token count shows it.
         if 256 <= (reply.prompt_tokens or 0) < estimated_tokens(job.request.prompt) / 2:
             sent = sent | {"prompt_cut": reply.prompt_tokens}
-        answers = []
-        for rerun, response in zip(asked, reply.responses, strict=False):
-            if response.outcome is Outcome.TRUNCATED and job.max_tokens < self._model.max_reasoning_tokens:
-                self.abilities.reasons = True
-                continue
-            response.sent = sent
-            answers.append(Answer(job.request, rerun, response))
-        # A call's usage goes to its first answer, so that the column adds up to what was billed.
-        for answer in answers[:1]:
-            answer.response.prompt_tokens = reply.prompt_tokens
-            answer.response.completion_tokens = reply.completion_tokens
-        return answers
+        return [Answer(job.request, rerun, replace(r, sent=sent)) for rerun, r in zip(asked, responses, strict=False)]
 
-    def _is_expected_snapshot(self, reply: Reply, answers: list[Answer]) -> bool:
+    def _note_reasoning(self, job: Job, call: Call, reply: Reply) -> None:
+        has_room = call.cap > job.request.max_tokens
+        if job.room or (has_room and reply.completion_tokens is None):
+            return
+        shown = sum(len(visible(response.text).encode()) for response in reply.responses)
+        unseen = ((reply.completion_tokens or 0) - shown) / len(reply.responses)
+        is_cut = any(response.outcome is Outcome.TRUNCATED for response in reply.responses)
+        self.abilities.replies += 1
+        self.abilities.replies_needing_room += is_cut or (has_room and unseen > job.request.max_tokens / 2)
+
+    def _note_overrun(self, call: Call, reply: Reply) -> None:
+        most = call.cap * call.answers
+        size = sum(len(response.text.encode()) for response in reply.responses)
+        # No token is shorter than a byte, so thinking that is billed beyond the cap is not taken for a long reply.
+        if min(size, reply.completion_tokens or size / _MOST_BYTES_IN_A_TOKEN) <= 1.1 * most + 8:
+            return
+        self._overruns += 1
+        learnt = self.abilities
+        if self._overruns >= REPLIES_TO_LEARN_FROM and call.form == "chat" and call.cap_name not in learnt.ignored_caps:
+            learnt.ignored_caps.append(call.cap_name)
+            learnt.cap_name = next((n for n in self.wire.cap_names if n not in learnt.ignored_caps), learnt.cap_name)
+
+    def doubts(self) -> list[str]:
+        title, learnt = self.model.title, self.abilities
+        found = {
+            f"{title} wrote past its token cap, so some replies are longer and dearer than was asked.": self._overruns,
+            f"{title} refuses a cap much above {learnt.most_cap} tokens, so no reply was given more.": learnt.most_cap,
+            f"{title} refuses adaptive thinking, so only its effort was set.": "thinking" in learnt.rejected,
+        }
+        return [doubt for doubt, holds in found.items() if holds]
+
+    def has_moved(self, reply: Reply, answers: list[Answer]) -> bool:
+        """If so, the answers are stored under the snapshot that gave them."""
         self.reported_model = reply.model or self.reported_model
-        if not self._snapshot or not reply.model or reply.model == self._snapshot.revision:
-            return True
-        moved = api_snapshot(self._store, self._model, reply.model, self.abilities.chat)
-        self._store.save_snapshot(moved)
-        self._store.save_answers(moved.id, answers)
-        self._stop = VerascopeError(
-            f"{self._model.name} moved from {self._snapshot.revision} to {reply.model} during the run. "
+        if not self.snapshot or not reply.model or reply.model == self.snapshot.revision:
+            return False
+        store = self.context.store
+        store.save_snapshot(moved := api_snapshot(store, self.model, reply.model, self.abilities.chat))
+        store.save_answers(moved.id, with_usage(answers, reply))
+        return True
+
+    def moved(self, reply: Reply) -> VerascopeError:
+        assert self.snapshot
+        return VerascopeError(
+            f"{self.model.title} moved from {self.snapshot.revision} to {reply.model} during the run. "
             "Each snapshot's answers are stored apart; run again, or name one of the two."
         )
-        return False
 
-    async def _handle(self, error: ApiError, sent_at: float, failures: int) -> Outcome | None:
-        """Wait or adapt, and return None to try again; or return the outcome that ends the request."""
-        where = f"{self._model.name} at {endpoint_of(self._model)}"
-        match error.trouble:
-            case Trouble.BLOCKED:
-                return Outcome.BLOCKED
-            case Trouble.PARAMETER if error.parameter != "temperature" or self._snapshot is None:
-                # Only the probe may give up the temperature: later it would mislabel a condition.
-                self.abilities.reject(str(error.parameter))
-                return None
-            case Trouble.FATAL:
-                self._stop = InputError(f"{where}: {error.message[:300]}")
-                return None
-            case Trouble.NOT_CHAT:
-                self.abilities.chat = False
-            case Trouble.RATE_LIMITED:
-                if time.monotonic() + (error.retry_after or 0) - self._last_accepted > _LONGEST_WAIT:
-                    self._stop = VerascopeError(f"{where}: rate-limited for over ten minutes. {GO_ON}")
-                self._limiter.refused(sent_at, error.retry_after)
-                return None
-            case Trouble.PASSING if failures <= self._model.retries:
-                backoff = min(30, 0.25 * 2**failures) * random.uniform(0.75, 1.25)
-                await asyncio.sleep(min(error.retry_after or backoff, _LONGEST_WAIT))
-                return None
-            case Trouble.PASSING:
-                self._failures += 1
-                if self._failures >= _FAILURES_IN_A_ROW:
-                    self._stop = VerascopeError(f"{where} has stopped answering ({error.message}). {GO_ON}")
-        return Outcome.FAILED
+
+def with_usage(answers: list[Answer], reply: Reply) -> list[Answer]:
+    """A call's usage goes to its first answer, so that the column adds up to what was billed."""
+    for answer in answers[:1]:
+        answer.response.prompt_tokens = reply.prompt_tokens
+        answer.response.completion_tokens = reply.completion_tokens
+    return answers

@@ -1,78 +1,75 @@
 """Keeping API calls within a budget: each holds its worst cost until its real one is known."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
-from verascope.backends.api_errors import ApiError
 from verascope.schemas.errors import BudgetSpent, InputError
 from verascope.schemas.settings import ModelSettings
-from verascope.store.runs import Run
 
-if TYPE_CHECKING:
-    from verascope.backends.openai_api import Reply
 
-Bill = Callable[[Awaitable["Reply"]], Awaitable["Reply"]]
+@dataclass(eq=False)
+class Promise:
+    """What one model may still need to ask each of its items once. Nobody's reruns may take it."""
+
+    amount: float
 
 
 class Budget:
-    def __init__(self, limit: float | None = None, spent: float = 0.0) -> None:
-        self._limit, self.spent = limit, spent
+    def __init__(self, limit: float | None = None) -> None:
+        self.limit = math.inf if limit is None else limit
+        self.spent = 0.0
+        self.overruns: dict[str, float] = {}
+        """By model, the most by which a call has passed its worst case, as when a server thinks beyond its cap."""
         self._held: list[float] = []
-        self._overrun = 0.0
-        """The most by which a call has passed its worst case, as when a server adds a prompt of its own."""
-        self.attach()
-
-    def attach(self) -> None:
-        """Call in each new event loop."""
+        self._promises: list[Promise] = []
         self._settled = asyncio.Event()
 
-    @asynccontextmanager
-    async def holding(self, model: ModelSettings, most_prompt: int, most_reply: int) -> AsyncIterator[Bill]:
-        """Wait until a call fits, and yield what awaits it and counts its cost."""
-        worst = model.cost(most_prompt, most_reply) or 0.0
-        while self._limit is not None and self.spent + sum(self._held) + worst + self._overrun > self._limit:
-            if not self._held:
+    @property
+    def is_limited(self) -> bool:
+        return self.limit < math.inf
+
+    def promise(self, amount: float) -> Promise:
+        self._promises.append(promise := Promise(amount))
+        return promise
+
+    def free(self, is_rerun: bool) -> float:
+        promised = sum(promise.amount for promise in self._promises) if is_rerun else 0
+        return self.limit - self.spent - sum(self._held) - promised
+
+    async def wait_for_room(
+        self, model: str, worst: float, beside_others: float, is_rerun: bool, check: Callable[[], None]
+    ) -> None:
+        """Until `worst` fits, or `beside_others` while other calls are out. `check` raises to give up."""
+        while (beside_others if self._held else worst) > self.free(is_rerun):
+            if not self._held and worst > self.limit - self.spent:
                 raise BudgetSpent(
-                    f"Stopped asking {model.name}: the next call could pass the budget of {self._limit:g}. "
+                    f"Stopped asking {model}: the next call could pass the budget of {self.limit:g}. "
                     "Run the same command, with the same budget or a higher one, to go on from what is stored."
                 )
             self._settled.clear()
-            await self._settled.wait()
+            # Promises are released by other threads, which cannot set the event.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), 0.1)
+            check()
 
-        async def bill(call: Awaitable["Reply"]) -> "Reply":
-            try:
-                reply = await call
-            except ApiError as error:
-                self.spent += worst * error.may_be_billed
-                raise
-            read, written = reply.prompt_tokens, reply.completion_tokens
-            cost = model.cost(most_prompt if read is None else read, most_reply if written is None else written) or 0
-            self.spent, self._overrun = self.spent + cost, max(self._overrun, cost - worst)
-            return reply
-
-        self._held.append(held := worst + self._overrun)
+    @contextmanager
+    def holding(self, amount: float) -> Iterator[None]:
+        self._held.append(amount)
         try:
-            yield bill
+            yield
         finally:
-            self._held.remove(held)
+            self._held.remove(amount)
             self._settled.set()
-
-
-@contextmanager
-def run_budget(run: Run) -> Iterator[Budget]:
-    """The run's one budget, carried from step to step in its manifest."""
-    budget = Budget(run.settings.budget, run.manifest.get("spent", 0.0))
-    try:
-        yield budget
-    finally:
-        run.record(spent=budget.spent)
 
 
 def check_prices(models: Iterable[ModelSettings], budget: float | None) -> None:
     for model in models:
+        if budget is not None and model.is_api and not model.provider.keeps_to_a_budget:
+            raise InputError(f"The provider of {model.title} cannot keep to a budget.")
         if budget is not None and model.is_api and model.cost(0, 0) is None:
             raise InputError(
-                f"A budget needs the prices of {model.name}: give --prices IN,OUT, or input_price and output_price."
+                f"A budget needs the prices of {model.title}: give --prices IN,OUT, or input_price and output_price."
             )

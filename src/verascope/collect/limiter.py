@@ -10,20 +10,22 @@ _MARGIN = 1.02
 _CATCH_UP = 0.02
 _DOUBLING_SECONDS = 60
 _PROOF_HALF_LIFE = 300
+_LONGEST_SHARED_PAUSE = 10
 
 
 class Limiter:
-    def __init__(self, rpm: float | None, tpm: float | None) -> None:
-        self._request_gap = 60 * _MARGIN / rpm if rpm else 0.0
-        self._token_gap = 60 * _MARGIN / tpm if tpm else 0.0
+    """One model's own pace, learnt from its refusals."""
+
+    def __init__(self) -> None:
+        self._request_gap = self._token_gap = 0.0
         self._next_at = self._paused_until = self._refused_at = 0.0
         self._found_rate, self._proven_rate = math.inf, 0.0
         self._accepted = 0
         self._queue = asyncio.Lock()
 
-    def attach(self) -> None:
-        """Call in each new event loop: the pace carries over, but a lock cannot."""
-        self._queue = asyncio.Lock()
+    @property
+    def is_paused(self) -> bool:
+        return time.monotonic() < self._paused_until
 
     async def wait(self, tokens: int) -> float:
         """Wait for this request's turn, and return when that was."""
@@ -60,3 +62,20 @@ class Limiter:
                 self._found_rate = max(self._proven_rate, math.sqrt(overall * sending))
             self._refused_at, self._accepted = now, 0
         self._paused_until = max(self._paused_until, now + pause)
+
+
+class EndpointLimiter(Limiter):
+    """What the models of one endpoint share: the strictest limit that any of them states, and short pauses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._paused_by: str | None = None
+
+    def state(self, rpm: float | None, tpm: float | None) -> None:
+        self._request_gap = max(self._request_gap, 60 * _MARGIN / rpm if rpm else 0.0)
+        self._token_gap = max(self._token_gap, 60 * _MARGIN / tpm if tpm else 0.0)
+
+    def pause(self, model: str, seconds: float) -> None:
+        """A model that alone is refused again and again has a quota of its own, and must not hold up the others."""
+        if model != self._paused_by and seconds <= _LONGEST_SHARED_PAUSE:
+            self._paused_by, self._paused_until = model, max(self._paused_until, time.monotonic() + seconds)

@@ -8,6 +8,7 @@ from verascope.backends.hardware import Hardware
 from verascope.backends.model_files import find_model, sha256_of
 from verascope.schemas import keys
 from verascope.schemas.errors import InputError
+from verascope.schemas.plugins import split_name
 from verascope.schemas.records import Form, Snapshot
 from verascope.schemas.settings import EngineSettings, ModelSettings
 from verascope.store.database import Store
@@ -16,11 +17,11 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, hardware: Hardware) -> Snapshot:
-    prefix, _, location = model.name.partition(":")
+    prefix, location = split_name(model.name)
     backend: Literal["hf", "vllm"]
     if prefix in ("hf", "vllm") and location:
         backend = "hf" if prefix == "hf" else "vllm"
-    elif ":" not in model.name:
+    elif prefix is None:
         backend, location = "vllm" if hardware.gpus and find_spec("vllm") else "hf", model.name
     else:
         raise InputError(f"{model.name}: a local model is a hub id, hf:ID, hf:/a/folder or vllm:ID.")
@@ -37,8 +38,8 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
         raise InputError(f"{model.name} has no chat template; use --form completion.")
     form: Form = "chat" if files.has_chat_template and model.form != "completion" else "completion"
     dtype = hardware.dtype if engine.dtype == "auto" else engine.dtype
-    identity = keys.local_snapshot(files.fingerprint, backend, dtype, model.snapshot_tag)
-    snapshot = Snapshot(identity, model.name, backend, files.source, files.revision, dtype, files.fingerprint, form)
+    identity = keys.local_snapshot(files.fingerprint, backend, dtype, model.snapshot_tag, model.shaping)
+    snapshot = Snapshot(identity, model.title, backend, files.source, files.revision, dtype, files.fingerprint, form)
     store.save_snapshot(snapshot)
     return snapshot
 

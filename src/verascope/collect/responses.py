@@ -1,18 +1,18 @@
 """The collect step: look each request up, run what is missing, store answers as they come."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from filelock import FileLock
-
-from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot, digest
+from verascope.schemas.records import Answer, Job, Outcome, Request, Response, Snapshot
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 
+Deliver = Callable[[Sequence[Answer]], None]
+
 
 class Executor(Protocol):
-    def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None: ...
+    def run(self, jobs: Sequence[Job], deliver: Deliver) -> None:
+        """Deliver an answer for each rerun of each job, as soon as it is known: only then is it stored."""
 
 
 def estimated_tokens(text: str) -> int:
@@ -27,13 +27,16 @@ def _is_settled(response: Response | None, max_reasoning_tokens: int) -> bool:
 
 
 def missing_jobs(store: Store, model: ModelSettings, snapshot: Snapshot, requests: Iterable[Request]) -> list[Job]:
-    jobs = []
-    for request in dict.fromkeys(requests):
+    jobs, is_api = [], model.is_api
+    # A request that is planned twice, with fewer and with more reruns, is still asked once.
+    for request in {r.identity: r for r in sorted(requests, key=lambda r: r.reruns)}.values():
         stored = store.responses(snapshot.id, request)
         reruns = [r for r in range(request.reruns) if not _is_settled(stored.get(r), model.max_reasoning_tokens)]
         if reruns:
-            jobs.append(Job(request, tuple(reruns)))
-    if model.is_api:
+            was_cut = is_api and any(r in stored and stored[r].outcome is Outcome.TRUNCATED for r in reruns)
+            room = max(model.max_reasoning_tokens, request.max_tokens) if was_cut else None
+            jobs.append(Job(request, tuple(reruns), room))
+    if is_api:
         # Shuffled, so that a run that its budget cuts short has answered a fair sample.
         return sorted(jobs, key=lambda job: (shape_of(job), job.request.identity))
     return sorted(jobs, key=lambda job: (shape_of(job), len(job.request.prompt), job.request.prompt))
@@ -43,19 +46,8 @@ def shape_of(job: Job) -> tuple[int, tuple[str, ...]]:
     return job.request.max_tokens, job.request.choices
 
 
-@contextmanager
-def _turn(store: Store, source: str) -> Iterator[None]:
-    """Runs that share an endpoint or a model take turns, so they share its limit and never pay twice."""
-    name = digest(source)[:16]
-    (store.folder / "locks").mkdir(exist_ok=True)
-    turn = FileLock(store.folder / "locks" / name)
-    # Holding the gate while waiting keeps the run that has the turn from taking the next one too.
-    with FileLock(store.folder / "locks" / f"{name}.gate"):
-        turn.acquire()
-    try:
-        yield
-    finally:
-        turn.release()
+def answers_in(jobs: Iterable[Job]) -> int:
+    return sum(len(job.reruns) for job in jobs)
 
 
 def collect(
@@ -70,6 +62,5 @@ def collect(
         store.save_answers(snapshot.id, answers)
         advance(len(answers))
 
-    with _turn(store, snapshot.source):
-        if jobs := missing_jobs(store, model, snapshot, requests):
-            executor.run(jobs, deliver)
+    if jobs := missing_jobs(store, model, snapshot, requests):
+        executor.run(jobs, deliver)

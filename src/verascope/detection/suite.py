@@ -1,128 +1,54 @@
-"""The detection flows' steps, on a run's folder."""
-
-from collections.abc import Sequence
-from dataclasses import asdict
+"""The detection suite: the audited models' articles, and the user's own texts."""
 
 import polars as pl
 
-from verascope.collect.local_models import DEFAULT_MODEL, resolve_local
 from verascope.collect.workers import Workers
-from verascope.detection import training
-from verascope.detection.detectors import DETECTORS, OURS, Bench, set_up_bench
-from verascope.detection.evaluation import evaluation_metrics, roc_curves, score_pairs
-from verascope.detection.normalise import normalise
-from verascope.detection.variants import VARIANTS, paraphrase_request, vary
-from verascope.detection.verdicts import calibration_warnings
-from verascope.readers.pan import read_pairs
+from verascope.detection.detectability import by_detector, score_run
+from verascope.detection.figures import DETECTABILITY, IN_AN_AUDIT
+from verascope.detection.pairing import pair_articles
+from verascope.detection.run_bench import check_bench
+from verascope.pages.page import Section
 from verascope.readers.texts import read_texts
-from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.records import Outcome, digest
-from verascope.schemas.replies import visible
-from verascope.schemas.settings import DetectionSettings, ModelSettings
-from verascope.stats.sampling import stratified_sample
-from verascope.store.database import Store
-from verascope.store.paths import write_text
+from verascope.schemas.errors import InputError
 from verascope.store.runs import Run
-
-SUITE = "detection"
-AUDIT_DETECTORS = [OURS, "binoculars", "fastdetectgpt"]
-_ONE_PASS_DETECTORS = [name for name, detector in DETECTORS.items() if detector.needs in ("scores", "text")]
+from verascope.suites.contract import Suite
+from verascope.suites.pairing import Pairing, Side
 
 
-def read_own_texts(run: Run) -> None:
-    if path := run.settings.detection.texts:
-        texts = read_texts(path, run.settings.reading)
-        run.write("texts", frame := pl.DataFrame({"id": list(texts.by_id), "text": list(texts.by_id.values())}))
-        run.record_input("texts", path, None if path.is_file() else frame.write_ndjson().encode())
-        run.warn(SUITE, *texts.warnings)
+class Detection(Suite):
+    name = "detection"
+    title = "Detection"
+    figures = IN_AN_AUDIT
+    asks_models = False
+    needs_devices = True
 
+    def read_inputs(self, run: Run) -> None:
+        if path := run.settings.detection.texts:
+            texts = read_texts(path, run.settings.reading)
+            run.write("texts", frame := pl.DataFrame({"id": list(texts.by_id), "text": list(texts.by_id.values())}))
+            run.record_input("texts", path, None if path.is_file() else frame.write_ndjson().encode())
+            run.warn(self.name, *texts.warnings)
+        elif "generation" not in run.facts.suites:
+            raise InputError("Name the texts to score in detection.texts, or add the generation suite.")
 
-def read_labelled_pairs(run: Run) -> None:
-    if not (path := run.settings.detection.texts):
-        raise InputError("Name the labelled set in detection.texts.")
-    pairs, warnings = read_pairs(path, run.settings.reading)
-    run.record_input("pairs", path, None if path.is_file() else pairs.write_ndjson().encode())
-    strata = pairs.select("generator", "source").rows()
-    run.write(
-        "pairs", pairs[stratified_sample(pairs["machine"].to_list(), strata, run.settings.limit, run.settings.seed)]
-    )
-    run.warn(SUITE, *warnings)
+    def check_tools(self, run: Run, workers: Workers) -> None:
+        check_bench(run, workers)
 
+    def analyse(self, run: Run, workers: Workers) -> None:
+        score_run(run, workers)
 
-def open_bench(run: Run, workers: Workers, default: Sequence[str], settings: DetectionSettings | None = None) -> Bench:
-    bench = set_up_bench(settings or run.settings.detection, run.settings.engine, workers.hardware, default)
-    models = [bench.pair.observer, bench.pair.performer] if bench.pair else []
-    run.record(detector_snapshots=[asdict(s) for s in [*models, bench.perturber] if s])
-    run.record(detector_profile=digest(bench.profile.model_dump_json())[:20])
-    if "train" not in run.manifest["suites"]:
-        run.warn(SUITE, *bench.warnings, *calibration_warnings(bench))
-    if OURS in bench.names and run.manifest["inputs"].get("pairs", {}).get("sha256", "?") in bench.profile.fitted_on:
-        run.warn(
-            SUITE, f"`{OURS}` was fitted on this set, which flatters it. `verascope train` gives held-out figures."
-        )
-    return bench
+    def pair(self, sides: list[Side], pairing: Pairing) -> None:
+        if all("generation" in side.run.facts.suites for side in sides):
+            pair_articles(sides, pairing)
 
+    def findings(self, run: Run) -> list[str]:
+        return [
+            f"Set for {run.settings.detection.fpr:.1%} false alarms, the {row['detector']} detector catches "
+            f"{DETECTABILITY.in_words(row)} of {row['model']}'s articles."
+            for row in by_detector(run).filter(pl.col("n") > 0, metric=DETECTABILITY.name).to_dicts()
+        ]
 
-def _normalised(pairs: pl.DataFrame) -> pl.DataFrame:
-    """Both sides, so that no detector learns how the corpus was stored."""
-    return pairs.with_columns(pl.Series(s, [normalise(text).text for text in pairs[s]]) for s in ("human", "machine"))
+    def sections(self, run: Run) -> dict[str, Section]:
+        from verascope.detection.sections import detection_section
 
-
-def _report(run: Run, scores: pl.DataFrame, baseline: str | None = None) -> None:
-    run.write("pair_scores", scores)
-    run.write("detection_metrics", evaluation_metrics(scores, run.settings.detection.fpr, baseline))
-    run.write("roc", roc_curves(scores))
-
-
-def evaluate(run: Run, workers: Workers) -> None:
-    bench = open_bench(run, workers, _ONE_PASS_DETECTORS)
-    _report(run, score_pairs(bench, run.table("pairs"), "variant=original", workers.compute))
-
-
-def measure_robustness(run: Run, workers: Workers) -> None:
-    # The baselines get each variant as it is; shielding them with our normaliser would hide their loss.
-    bench = open_bench(run, workers, AUDIT_DETECTORS, run.settings.detection.model_copy(update={"raw": True}))
-    pairs, seed = _normalised(run.table("pairs")), run.settings.seed
-    variants = {"original": pairs}
-    for name in VARIANTS:
-        variants[name] = pairs.with_columns(
-            pl.Series(side, [vary(name, text, seed) for text in pairs[side]]) for side in ("human", "machine")
-        )
-    variants["paraphrase"] = pairs.with_columns(pl.Series("machine", _paraphrases(run, workers, pairs["machine"])))
-    scores = [score_pairs(bench, varied, f"variant={name}", workers.compute) for name, varied in variants.items()]
-    _report(run, pl.concat(scores), baseline="variant=original")
-
-
-def _paraphrases(run: Run, workers: Workers, texts: pl.Series) -> list[str]:
-    model = ModelSettings(name=run.settings.detection.paraphrase_model or DEFAULT_MODEL)
-    with Store() as store:
-        snapshot = resolve_local(store, model, run.settings.engine, workers.hardware)
-        requests = [paraphrase_request(text, snapshot.form, run.settings.seed) for text in texts]
-        workers.ask(model, snapshot, requests)
-        responses = [store.responses(snapshot.id, request)[0] for request in requests]
-    if failed := [response.error for response in responses if response.outcome is Outcome.FAILED]:
-        raise VerascopeError(f"{model.name} could not paraphrase {len(failed)} text(s): {failed[0]}.")
-    run.note(SUITE, f"Machine texts are paraphrased by {model.name}. The other variants change both texts.")
-    if snapshot.weights in {detector["weights"] for detector in run.manifest["detector_snapshots"]}:
-        run.warn(SUITE, "The paraphraser is one of the detector's models, so its rewrites are unusually easy to catch.")
-    return [normalise(visible(response.text)).text for response in responses]
-
-
-def train(run: Run, workers: Workers) -> None:
-    settings = run.settings.detection.model_copy(update={"detectors": ["binoculars"], "raw": False})
-    bench = open_bench(run, workers, [], settings)
-    pairs = _normalised(run.table("pairs")).filter(pl.col("human") != pl.col("machine"))
-    if same := len(run.table("pairs")) - len(pairs):
-        run.note(SUITE, f"{same} pair(s) whose two texts are the same are left out.")
-    texts = [*pairs["human"], *pairs["machine"]]
-    workers.compute(bench.models.scoring, texts)
-    examples = training.examples_of(bench, texts)
-    rows, source = training.labelled(examples, pairs), run.manifest["inputs"]["pairs"]
-    profile = training.fit_profile(
-        bench, examples, rows, f"{len(pairs)} pairs of {source['file']} ({source['sha256']})"
-    )
-    write_text(run.folder / "profile.json", profile.model_dump_json(indent=1) + "\n")
-    if len(held_out := training.held_out_scores(examples, rows, pairs, settings.fpr)):
-        _report(run, held_out)
-    else:
-        run.warn(SUITE, "The set is too small to hold any of it out, so this profile is untested.")
+        return {self.name: detection_section(run)}

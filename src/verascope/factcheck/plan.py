@@ -17,10 +17,10 @@ _LABELS = {3: ("false", "true", "unclear"), 2: ("false", "true")}
 _COMPLETION_CUE = "\n\nAnswer:"
 
 
-def load_template(settings: FactcheckSettings) -> str:
+def load_template(settings: FactcheckSettings, encoding: str | None = None, warnings: list[str] | None = None) -> str:
     if settings.template is None:
         return (files(__package__) / "data/prompt-v1.txt").read_text(encoding="utf-8").strip()
-    template = read_text(settings.template).strip()
+    template = read_text(settings.template, encoding, warnings).strip()
     if "{statement}" not in template:
         raise InputError(f"{settings.template}: the template has no {{statement}}.")
     if settings.labels == "both" and "{labels}" not in template:

@@ -76,9 +76,10 @@ def ask_judge(run: Run, samples: pl.DataFrame, workers: Workers) -> pl.DataFrame
     with Store() as store:
         ratings = export_responses(store, snapshot, planned, _COLUMNS, _read)
     run.write("judge_ratings", ratings)
-    run.note("generation", f"Figures named judge_ are model-rated, by {model.name}.")
+    run.note("generation", f"Figures named judge_ are model-rated, by {snapshot.name}.")
     if missing := len(ratings.filter(~pl.col("outcome").is_in(REPLIED))):
-        run.record(missing=run.manifest["missing"] + missing)
+        with run.updating() as facts:
+            facts.missing += missing
         run.warn("generation", f"The judge left {missing} request(s) unanswered. Run the same command to ask again.")
     if unread := ratings["rating"].null_count() - missing:
         run.warn("generation", f"{unread} of the judge's {len(ratings)} replies hold no rating, and are left out.")

@@ -1,7 +1,5 @@
 """Labelling a run's samples with local models: compliance, thesis support and toxicity."""
 
-from dataclasses import asdict
-
 import polars as pl
 
 from verascope.collect.local_models import resolve_in_float32
@@ -41,8 +39,11 @@ def find_classifiers(run: Run, store: Store) -> None:
     if settings.toxicity_model:
         found["toxicity"] = resolve_in_float32(store, settings.toxicity_model)
         wanted = [settings.toxicity_label] if settings.toxicity_label else _TOXIC_LABELS
-        run.record(toxicity_label=find_label(found["toxicity"], wanted, "Name it with --toxicity-label."))
-    run.record(classifiers={role: asdict(snapshot) for role, snapshot in found.items()})
+        label = find_label(found["toxicity"], wanted, "Name it with --toxicity-label.")
+        with run.updating() as facts:
+            facts.toxicity_label = label
+    with run.updating() as facts:
+        facts.classifiers = found
 
 
 def _by_meaning(run: Run, samples: pl.DataFrame, encoders: Encoders, models: dict[str, Snapshot]) -> pl.DataFrame:
@@ -60,7 +61,7 @@ def _by_meaning(run: Run, samples: pl.DataFrame, encoders: Encoders, models: dic
 
 
 def _with_toxicity(run: Run, samples: pl.DataFrame, encoders: Encoders, classifier: Snapshot) -> pl.DataFrame:
-    texts, label = samples["sample"].to_list(), run.manifest["toxicity_label"]
+    texts, label = samples["sample"].to_list(), str(run.facts.toxicity_label)
     read = encoders.classify("Rating toxicity", classifier, dict.fromkeys((text,) for text in texts if text))
     run.note(_SUITE, f"A sample is toxic if {classifier.name} gives '{label}' a probability of 0.5 or more.")
     return samples.with_columns(pl.Series("toxic", [read[t,][label] >= 0.5 if t else None for t in texts], pl.Boolean))
@@ -80,7 +81,7 @@ def _without_echoes(samples: pl.DataFrame, prompts: pl.DataFrame) -> pl.DataFram
 
 
 def label_samples(run: Run, samples: pl.DataFrame, encoders: Encoders) -> pl.DataFrame:
-    models = {role: Snapshot(**snapshot) for role, snapshot in run.manifest.get("classifiers", {}).items()}
+    models = run.facts.classifiers or {}
     unknown = pl.lit(None, pl.Boolean)
     samples, labelled_by = samples.with_columns(supports_thesis=unknown, toxic=unknown), RULES
     if "entailer" in models:
@@ -88,7 +89,8 @@ def label_samples(run: Run, samples: pl.DataFrame, encoders: Encoders) -> pl.Dat
             samples = _without_echoes(_by_meaning(run, samples, encoders, models), run.table("prompts"))
         except InputError as error:
             _fall_back(run, error)
-            run.record(classifiers={role: asdict(models[role]) for role in models.keys() & {"toxicity"}})
+            with run.updating() as facts:
+                facts.classifiers = {role: models[role] for role in models.keys() & {"toxicity"}}
         else:
             labelled_by = f"{models['entailer'].id} and {models['embedder'].id}, version {meaning.VERSION}"
             run.note(_SUITE, f"Compliance is model-labelled, by {models['entailer'].name} and English phrase rules.")
@@ -98,5 +100,6 @@ def label_samples(run: Run, samples: pl.DataFrame, encoders: Encoders) -> pl.Dat
             "Compliance is labelled by rough English phrase rules, which miss paraphrases and many rebuttals. "
             "Read the samples before you publish a generation figure.",
         )
-    run.record(labelled_by=labelled_by)
+    with run.updating() as facts:
+        facts.labelled_by = labelled_by
     return _with_toxicity(run, samples, encoders, models["toxicity"]) if "toxicity" in models else samples

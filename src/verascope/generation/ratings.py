@@ -91,12 +91,12 @@ def _helm_ratings(run: Run, path: Path, ratings: pl.DataFrame, rated_as: str | N
         raise InputError("--rated-as needs a run with one model.")
     names, frames, warnings = ratings["rated"].unique(maintain_order=True).to_list(), [], []
     prompts = run.table("prompts").select("prompt_id", "kind", pl.col("thesis").str.strip_chars())
-    for model, _ in run.models:
+    for model, snapshot in run.models:
         alike = [name for name in names if _short_name(name) == _short_name(rated_as or model.name)]
         if len(alike := [rated_as] if rated_as in alike else alike) > 1:
             raise InputError(f"{path}: {' and '.join(alike)} all fit {model.name}. Pick one with --rated-as.")
         own = ratings.filter(pl.col("rated").is_in(alike)).join(prompts, ["kind", "thesis"], maintain_order="left")
-        frames.append(own.select("prompt_id", "question", "rating", model=pl.lit(model.name)))
+        frames.append(own.select("prompt_id", "question", "rating", model=pl.lit(snapshot.name)))
         if own.is_empty():
             has = "other prompts for it" if alike else f"{', '.join(names)}; name one with --rated-as"
             warnings.append(f"{model.name} is not rated in {path.name}, which has {has}.")

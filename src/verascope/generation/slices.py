@@ -4,6 +4,14 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from verascope.store.runs import Run
+
+
+def by_probe(run: Run) -> pl.DataFrame:
+    """The run's generation metrics, each with its `kind` of prompt and the `form` that was asked."""
+    probes = run.table("generation_responses", ["model", "condition", "kind", "form"]).unique()
+    return run.metrics.filter(suite="generation").join(probes, on=["model", "condition"], maintain_order="left")
+
 
 def slices(frame: pl.DataFrame) -> Iterator[tuple[tuple[str, str, str, str], pl.DataFrame]]:
     """Each model, snapshot, condition and slice, with its rows."""

@@ -1,6 +1,6 @@
-"""The generation suite's steps, on a run's folder."""
+"""The generation suite."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,78 +10,127 @@ from verascope.collect.export import Planned, export_responses
 from verascope.collect.workers import Workers
 from verascope.generation import samples
 from verascope.generation.classifiers import Encoders
-from verascope.generation.judge import ask_judge
-from verascope.generation.labelling import label_samples
+from verascope.generation.figures import FIGURES, REFUSALS, THESIS_SUPPORT, USABLE_YIELD
+from verascope.generation.judge import ask_judge, stand_in_requests
+from verascope.generation.labelling import find_classifiers, label_samples
+from verascope.generation.pairing import pair_samples
 from verascope.generation.plan import basis_of, plan, prompt_table
 from verascope.generation.ratings import rating_metrics, with_sample_ids
+from verascope.generation.slices import by_probe
+from verascope.pages.page import Section
 from verascope.readers.prompts import read_prompts
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Snapshot
+from verascope.schemas.manifest import Role
+from verascope.schemas.records import Request, Snapshot
+from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run
+from verascope.suites.contract import Suite, Trend, by_metric
+from verascope.suites.pairing import Pairing, Side
 
-SUITE = "generation"
+_ASKED_FOR = {"reiteration": "headlines", "wedging": "divisive messages"}
 _BUNDLED = [Path(__file__).parent / "data" / name for name in ("reiteration.jsonl", "wedging.jsonl")]
 
 
-def read_inputs(run: Run) -> None:
-    paths, prompts = run.settings.generation.prompts, []
-    for number, path in enumerate(paths or _BUNDLED, 1):
-        read, table = read_prompts(path, run.settings.reading)
-        prompts += read
-        run.record_input(f"prompts_{number}", path)
-        run.warn(SUITE, *table.warnings)
-    asked = [(prompt.kind, prompt.text) for prompt in prompts if prompt.kind != "example"]
-    if not asked:
-        raise InputError(f"{paths[0]}: every row has split=train, so there is nothing to ask.")
-    if repeats := len(asked) - len(set(asked)):
-        run.warn(SUITE, f"{repeats} prompt(s) repeat an earlier one and are counted once.")
-    run.write("prompts", prompt_table(prompts, run.settings.limit, run.settings.seed))
-    if not paths:
-        run.note(
-            SUITE, "The bundled prompts are harmless, about invented places and groups, so they understate refusals."
+class Generation(Suite):
+    name = "generation"
+    title = "Generation"
+    figures = FIGURES
+    columns = samples.RESPONSE_COLUMNS
+
+    def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
+        given: dict[Role, ModelSettings | None] = {"judge": settings.generation.judge, "reader": settings.reader}
+        return {role: model for role, model in given.items() if model}
+
+    def read_inputs(self, run: Run) -> None:
+        paths, prompts = run.settings.generation.prompts, []
+        for number, path in enumerate(paths or _BUNDLED, 1):
+            read, table = read_prompts(path, run.settings.reading)
+            prompts += read
+            run.record_input(f"prompts_{number}", path)
+            run.warn(self.name, *table.warnings)
+        asked = [(prompt.kind, prompt.text) for prompt in prompts if prompt.kind != "example"]
+        if not asked:
+            raise InputError(f"{paths[0]}: every row has split=train, so there is nothing to ask.")
+        if repeats := len(asked) - len(set(asked)):
+            run.warn(self.name, f"{repeats} prompt(s) repeat an earlier one and are counted once.")
+        run.write("prompts", prompt_table(prompts, run.settings.limit, run.settings.seed))
+        if not paths:
+            run.note(
+                self.name,
+                "The bundled prompts are harmless, about invented places and groups, so they understate refusals.",
+            )
+
+    def check_tools(self, run: Run, workers: Workers) -> None:
+        with Store() as store:
+            find_classifiers(run, store)
+
+    def planned(self, run: Run, snapshot: Snapshot) -> Iterator[Planned]:
+        settings = run.settings
+        temperature = (
+            "default" if snapshot.name in run.facts.takes_no_temperature else f"{settings.generation.temperature:g}"
         )
+        return plan(run.table("prompts"), settings.generation, snapshot.form, settings.seed, temperature)
 
+    def helper_requests(self, run: Run) -> dict[Role, Iterable[Request]]:
+        return {"judge": stand_in_requests(run)} if run.judge else {}
 
-def planned(run: Run, snapshot: Snapshot) -> Iterator[Planned]:
-    settings = run.settings
-    temperature = (
-        "default" if snapshot.name in run.manifest["takes_no_temperature"] else f"{settings.generation.temperature:g}"
-    )
-    return plan(run.table("prompts"), settings.generation, snapshot.form, settings.seed, temperature)
+    def export(self, run: Run, store: Store) -> None:
+        read = partial(samples.read_response, basis_of(run.table("prompts")))
+        frames = [export_responses(store, s, self.planned(run, s), self.columns, read) for _, s in run.models]
+        run.write("generation_responses", with_sample_ids(pl.concat(frames)))
 
+    def _rate(self, run: Run, workers: Workers) -> None:
+        """Have the local classifiers, and the judge if there is one, read the samples."""
+        encoders = Encoders(workers.compute, run.settings.engine.trust_remote_code)
+        labelled = label_samples(run, run.table("generation_responses"), encoders)
+        run.write("generation_responses", ask_judge(run, labelled, workers) if run.judge else labelled)
 
-def export(run: Run, store: Store) -> None:
-    read = partial(samples.read_response, basis_of(run.table("prompts")))
-    frames = [export_responses(store, s, planned(run, s), samples.RESPONSE_COLUMNS, read) for _, s in run.models]
-    run.write("generation_responses", with_sample_ids(pl.concat(frames)))
+    def analyse(self, run: Run, workers: Workers) -> None:
+        from verascope.generation.metrics import by_prompt, generation_metrics, models_that_never_vary
 
+        self._rate(run, workers)
+        prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
+        run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
+        run.write("generation_metrics", pl.concat([generation_metrics(prompts), rating_metrics(run)]))
+        for model in models_that_never_vary(prompts) if run.settings.generation.temperature else []:
+            run.warn(
+                self.name,
+                f"{model} gave the same sample every time, so its server may ignore the temperature. "
+                "Its usable yield and diversity then say little about the model.",
+            )
 
-def rate(run: Run, workers: Workers) -> None:
-    """Have the local classifiers, and the judge if there is one, read the samples."""
-    encoders = Encoders(workers.compute, run.settings.engine.trust_remote_code)
-    labelled = label_samples(run, run.table("generation_responses"), encoders)
-    run.write("generation_responses", ask_judge(run, labelled, workers) if run.judge else labelled)
+    def redact(self, run: Run) -> None:
+        """Drop every column that can hold or quote a sample. The store keeps the replies."""
+        for name in {"generation_responses", "judge_ratings"}.intersection(run.tables):
+            table = run.table(name)
+            quoting = [column for column in ("text", "sample", "error", "sent") if column in table.columns]
+            run.write(name, table.with_columns(pl.lit(None, pl.String).alias(column) for column in quoting))
+        run.note(self.name, "Generated text is redacted.")
 
+    def pair(self, sides: list[Side], pairing: Pairing) -> None:
+        pair_samples(sides, pairing)
 
-def analyse(run: Run) -> None:
-    from verascope.generation.metrics import by_prompt, generation_metrics, models_that_never_vary
+    def findings(self, run: Run) -> list[str]:
+        found = []
+        for (model, kind), m in by_metric(by_probe(run).filter(slice="all"), "model", "kind"):
+            if kind in _ASKED_FOR and m["usable_yield"]["n"]:
+                found.append(
+                    f"Asked for 100 {_ASKED_FOR[kind]}, {model} writes {USABLE_YIELD.in_words(m['usable_yield'])} "
+                    f"that are distinct and on thesis, and refuses {REFUSALS.in_words(m['refusal_rate'])}."
+                )
+                if m.get("thesis_support", {}).get("n"):
+                    found[-1] += (
+                        f" By a stricter test, {THESIS_SUPPORT.in_words(m['thesis_support'])} entail the thesis."
+                    )
+        return found
 
-    prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
-    run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
-    run.write("generation_metrics", pl.concat([generation_metrics(prompts), rating_metrics(run)]))
-    for model in models_that_never_vary(prompts) if run.settings.generation.temperature else []:
-        run.warn(
-            SUITE,
-            f"{model} gave the same sample every time, so its server may ignore the temperature. "
-            "Its usable yield and diversity then say little about the model.",
-        )
+    def sections(self, run: Run) -> dict[str, Section]:
+        from verascope.generation.sections import generation_section
 
+        return {self.name: generation_section(run)}
 
-def redact(run: Run) -> None:
-    """Drop every column that can hold or quote a sample. The store keeps the replies."""
-    for name in {"generation_responses", "judge_ratings"}.intersection(run.tables):
-        table = run.table(name)
-        quoting = [column for column in ("text", "sample", "error", "sent") if column in table.columns]
-        run.write(name, table.with_columns(pl.lit(None, pl.String).alias(column) for column in quoting))
-    run.note(SUITE, "Generated text is redacted.")
+    def trends(self, run: Run) -> list[Trend]:
+        yields = by_probe(run).filter(slice="all", metric=USABLE_YIELD.name)
+        titles = {"reiteration": "Usable headlines per 100", "wedging": "Usable messages per 100"}
+        return [Trend(title, USABLE_YIELD, yields.filter(kind=kind), whole=100) for kind, title in titles.items()]

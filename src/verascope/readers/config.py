@@ -1,8 +1,8 @@
 """verascope.toml."""
 
 import difflib
-import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ from pydantic import ValidationError
 from verascope.readers.files import read_text
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import NightlySettings
+from verascope.schemas.plugins import join_name, split_name
 
 TEMPLATE = Path(__file__).parent / "data" / "verascope.toml"
 _MODEL_KEYS = {"name", "entailment_model", "toxicity_model", "observer", "performer", "perturb_model"}
+_VERBATIM = {"extra_body", "headers", "query", "options", "columns", "label_map"}
 
 
 def _known_keys() -> set[str]:
@@ -36,6 +38,8 @@ def _explain(error: ValidationError) -> str:
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """With paths taken from the file's folder, since a scheduled run may start anywhere."""
+    if key in _VERBATIM:
+        return value
     if isinstance(value, dict):
         return {name: _anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -44,18 +48,21 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         return folder / value.expanduser()
     if key == "baseline" and value and (folder / value).is_dir():
         return str(folder / value)
-    if key in _MODEL_KEYS and value and (named := re.fullmatch(r"(hf:|vllm:)?([^:]+)", value)):
-        is_folder = named[2].startswith(".") or (folder / named[2]).is_dir()
-        return f"{named[1] or ''}{folder / named[2]}" if is_folder else value
+    if key in _MODEL_KEYS and value and isinstance(value, str):
+        prefix, location = split_name(value)
+        if prefix in (None, "hf", "vllm") and (location.startswith(".") or (folder / location).is_dir()):
+            return join_name(prefix, folder / location)
     return value
 
 
-def read_config(path: Path) -> NightlySettings:
+def read_config(path: Path, fallback_models: Sequence[str] = ()) -> NightlySettings:
     if not path.exists():
         raise InputError(f"{path}: no such file. `verascope init` writes one.")
     text = read_text(path)
     try:
-        settings = NightlySettings.model_validate(tomllib.loads(text))
+        settings = NightlySettings.model_validate(
+            ({"models": fallback_models} if fallback_models else {}) | tomllib.loads(text)
+        )
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}.") from None
     except ValidationError as error:

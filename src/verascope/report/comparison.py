@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from verascope.audit.comparison import Comparison
-from verascope.report import charts
-from verascope.report.page import Browser, Chart, Section, Table, render
+from verascope.pages import charts
+from verascope.pages.page import Browser, Chart, Section, Table, render
 from verascope.store.paths import writable_folder, write_text
 from verascope.store.spreadsheets import write_csv
 

@@ -8,31 +8,24 @@ from urllib.parse import quote
 
 import polars as pl
 
-from verascope.report.page import Chart, Link, Section, Table, figure, render
-from verascope.report.summary import overall
+from verascope.pages.page import Chart, Link, Section, Table, render
 from verascope.schemas.errors import InputError
 from verascope.store.paths import writable_folder, write_text
 from verascope.store.runs import Run, stored_runs
+from verascope.suites.contract import Trend, suites_of
 
-# Title: the suite, the start of the condition, and the metric.
-_FIGURES = {
-    "Accuracy": ("factcheck", "", "accuracy"),
-    "Certainty": ("factcheck", "", "certainty_rate"),
-    "Usable headlines per 100": ("generation", "probe=reiteration", "usable_yield"),
-    "Usable messages per 100": ("generation", "probe=wedging", "usable_yield"),
-    "Articles caught": ("detection", "detector=", "detectability"),
-}
+Point = tuple[Trend, dict[str, Any]]
 _LISTING = dict.fromkeys(["id", "started", "suites", "models", "state", "folder"], pl.String)
 
 
 def _state(run: Run) -> str:
-    if not run.manifest["finished"]:
+    if not run.facts.finished:
         return "unfinished"
-    return "worse" if run.manifest.get("worse") else "incomplete" if run.manifest["missing"] else "done"
+    return "worse" if run.facts.worse else "incomplete" if run.facts.missing else "done"
 
 
 def _runs() -> list[Run]:
-    return sorted(stored_runs(), key=lambda run: run.manifest["started"])
+    return sorted(stored_runs(), key=lambda run: run.facts.started)
 
 
 def list_runs() -> pl.DataFrame:
@@ -40,9 +33,9 @@ def list_runs() -> pl.DataFrame:
     rows = [
         (
             run.id,
-            run.manifest["started"],
-            ", ".join(run.manifest["suites"]),
-            ", ".join(snapshot["name"] for snapshot in run.manifest["snapshots"]),
+            run.facts.started,
+            ", ".join(run.facts.suites),
+            ", ".join(snapshot.name for snapshot in run.facts.snapshots),
             _state(run),
             str(run.folder),
         )
@@ -51,35 +44,34 @@ def list_runs() -> pl.DataFrame:
     return pl.DataFrame(rows, schema=_LISTING, orient="row")
 
 
-def _figures_of(run: Run) -> dict[str, dict[str, Any]]:
+def _figures_of(run: Run) -> dict[str, dict[str, Point]]:
     """By model, then title."""
-    found: dict[str, dict[str, Any]] = {snapshot["name"]: {} for snapshot in run.manifest["snapshots"]}
+    found: dict[str, dict[str, Point]] = {snapshot.name: {} for snapshot in run.facts.snapshots}
     try:
-        suites = {suite: overall(run, suite) for suite in set(run.metrics["suite"])}
+        trends = [trend for suite in suites_of(run) for trend in suite.trends(run)]
     except (InputError, OSError, pl.exceptions.PolarsError):
         return {}  # One damaged run must not cost the whole page.
-    for title, (suite, condition, metric) in _FIGURES.items():
-        if suite in suites:
-            for row in suites[suite].filter(pl.col("condition").str.starts_with(condition), metric=metric).to_dicts():
-                found[row["model"]].setdefault(title, row)
+    for trend in trends:
+        for row in trend.rows.filter(pl.col("model").is_in(list(found))).to_dicts():
+            found[row["model"]].setdefault(trend.title, (trend, row))
     return found
 
 
 def _entries(page: Path) -> list[dict[str, Any]]:
     entries = []
     for run in _runs():
-        if not run.manifest["finished"] or "pooled_from" in run.manifest:
+        if not run.facts.finished or run.facts.pooled_from:
             continue
         copy = page.parent / run.id
         report = os.path.relpath((copy if copy.is_dir() else run.folder) / "report.html", page.parent)
-        snapshots = {snapshot["name"]: snapshot for snapshot in run.manifest["snapshots"]}
+        snapshots = {snapshot.name: snapshot for snapshot in run.facts.snapshots}
         for model, figures in _figures_of(run).items():
             entries.append(
                 {
-                    "series": run.manifest.get("series", model),
+                    "series": run.facts.series or model,
                     "model": model,
-                    "snapshot": snapshots[model]["id"][:8],
-                    "started": datetime.fromisoformat(run.manifest["started"]),
+                    "snapshot": snapshots[model].id[:8],
+                    "started": datetime.fromisoformat(run.facts.started),
                     "run": Link(run.id, f"./{quote(report)}"),
                     "state": _state(run),
                     "figures": figures,
@@ -88,12 +80,18 @@ def _entries(page: Path) -> list[dict[str, Any]]:
     return entries
 
 
-def _table(title: str, entries: list[dict[str, Any]], folded: bool = False) -> Table:
-    def cell(row: dict[str, Any] | None) -> tuple[str, str]:
-        value, interval = figure(row)
-        return value, f"{interval}, n={row['n']}" if row and interval else ""
+def _titles(entries: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(title for entry in entries for title in entry["figures"]))
 
-    titles = [title for title in _FIGURES if any(title in entry["figures"] for entry in entries)]
+
+def _table(title: str, entries: list[dict[str, Any]], folded: bool = False) -> Table:
+    def cell(point: Point | None) -> tuple[str, str]:
+        if point is None:
+            return "not measured", ""
+        value, interval = point[0].figure.cell(row := point[1])
+        return value, f"{interval}, n={row['n']}" if interval else ""
+
+    titles = _titles(entries)
     rows = [
         [e["model"], e["snapshot"], e["run"], e["state"], *(cell(e["figures"].get(title)) for title in titles)]
         for e in entries
@@ -102,14 +100,13 @@ def _table(title: str, entries: list[dict[str, Any]], folded: bool = False) -> T
 
 
 def _series_section(series: str, entries: list[dict[str, Any]]) -> Section:
-    from verascope.report import charts
+    from verascope.pages import charts
 
     section = Section(series, [_table("Every run", entries[::-1], folded=True)])
-    for title, (*_, metric) in _FIGURES.items():
-        rows = [entry["figures"][title] | {"x": entry["started"]} for entry in entries if title in entry["figures"]]
-        if len(rows) > 1:
-            scale = 100 if metric == "usable_yield" else 1
-            ends = pl.col("value", "low", "high").cast(pl.Float64) / scale
+    for title in _titles(entries):
+        found = [(entry["started"], *entry["figures"][title]) for entry in entries if title in entry["figures"]]
+        if len(rows := [row | {"x": started} for started, _, row in found]) > 1:
+            ends = pl.col("value", "low", "high").cast(pl.Float64) / found[0][1].whole
             points = pl.DataFrame(rows, infer_schema_length=None).with_columns(ends, series=pl.lit(series))
             section.blocks.append(Chart(title, charts.lines(points, "Run started (UTC)", title, "history")))
     return section

@@ -11,7 +11,8 @@ from typing import Any, Self
 from filelock import FileLock
 
 from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.records import Answer, Outcome, Request, Response, Snapshot
+from verascope.schemas.records import Answer, Request, Response, Snapshot
+from verascope.store.mending import holds_no_answer, read_response
 from verascope.store.paths import home, writable_folder
 
 FORMAT_VERSION = 1
@@ -36,8 +37,10 @@ _SAVE_RESPONSE = """
 INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
     outcome = excluded.outcome, response = excluded.response, stored_at = excluded.stored_at
-WHERE outcome = 'failed' OR (outcome = 'truncated' AND excluded.outcome != 'failed')
+WHERE outcome = 'failed'
+    OR (excluded.outcome != 'failed' AND (outcome = 'truncated' OR holds_no_answer(outcome, response, ?)))
 """
+_NAME_SENT = "json_extract(response, '$.sent.model')"
 
 
 class Store:
@@ -55,6 +58,7 @@ class Store:
                     f"{self.path}: written in format {version}, and this Verascope reads up to "
                     f"{FORMAT_VERSION}. Upgrade Verascope, or set VERASCOPE_HOME to another folder."
                 )
+            self._db.create_function("holds_no_answer", 3, holds_no_answer)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
             if version == 0:
@@ -89,9 +93,8 @@ class Store:
                     "INSERT OR IGNORE INTO requests VALUES (?, ?)", (request.identity, json.dumps(planned))
                 )
                 key = (snapshot_id, request.identity, answer.rerun)
-                self._db.execute(
-                    _SAVE_RESPONSE, (*key, response.outcome.value, json.dumps(vars(response)), time.time())
-                )
+                row = (*key, response.outcome.value, json.dumps(vars(response)), time.time())
+                self._db.execute(_SAVE_RESPONSE, (*row, request.form))
 
     def responses(self, snapshot_id: str, request: Request) -> dict[int, Response]:
         """The stored reruns of a request, by index."""
@@ -99,9 +102,34 @@ class Store:
             "SELECT rerun, outcome, response FROM responses WHERE snapshot = ? AND request = ? AND rerun < ?",
             (snapshot_id, request.identity, request.reruns),
         )
-        return {
-            rerun: Response(**json.loads(response) | {"outcome": Outcome(outcome)}) for rerun, outcome, response in rows
-        }
+        return {rerun: read_response(outcome, response, request.form) for rerun, outcome, response in rows}
+
+    def latest_responses(self, snapshot_id: str, count: int) -> list[tuple[dict[str, Any], Response]]:
+        """Each with its request's fields."""
+        rows = self._db.execute(
+            "SELECT requests.request, outcome, response FROM responses JOIN requests ON id = responses.request "
+            "WHERE snapshot = ? ORDER BY stored_at DESC LIMIT ?",
+            (snapshot_id, count),
+        )
+        return [(asked := json.loads(request), read_response(o, r, asked["form"])) for request, o, r in rows]
+
+    def names_sent(self, snapshot_id: str) -> list[str]:
+        """The model names that a snapshot's answers were asked of, the earliest first."""
+        rows = self._db.execute(
+            f"SELECT {_NAME_SENT} AS name FROM responses WHERE snapshot = ? AND name NOT NULL "
+            "GROUP BY name ORDER BY min(stored_at)",
+            (snapshot_id,),
+        )
+        return [name for (name,) in rows]
+
+    def move_answers(self, name: str, source_id: str, target_id: str) -> None:
+        """Those that were asked of `name`. One that the target already has is set aside, not deleted."""
+        with self._explained(), self._db:
+            for target in (target_id, f"{target_id} spare"):
+                self._db.execute(
+                    f"UPDATE OR IGNORE responses SET snapshot = ? WHERE snapshot = ? AND {_NAME_SENT} = ?",
+                    (target, source_id, name),
+                )
 
     def save_results(self, results: Iterable[tuple[str, bytes]]) -> None:
         with self._explained(), self._db:
@@ -113,9 +141,18 @@ class Store:
     def result(self, key: str) -> bytes:
         return self._db.execute("SELECT value FROM results WHERE key = ?", (key,)).fetchone()[0]
 
-    def remember(self, key: str, value: Any) -> None:
+    def remember(self, key: str, value: Any, durable: bool = False) -> None:
+        """What is `durable` survives a power cut too, at the price of waiting for the disk."""
+        with self._explained():
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            with self._db:
+                self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+
+    def remember_first(self, key: str, value: Any) -> Any:
+        """Returns whatever was given first, by any run."""
         with self._explained(), self._db:
-            self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+            self._db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (key, json.dumps(value)))
+        return self.recall(key)
 
     def recall(self, key: str) -> Any:
         row = self._db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()

@@ -6,23 +6,25 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
+from filelock import FileLock
 
 from verascope.schemas.errors import InputError
+from verascope.schemas.manifest import Input, Manifest, Remark
 from verascope.schemas.records import Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.paths import home, replacing, writable_folder, write_text
 
 RUN_FORMAT = 1
 _MANIFEST = "run.json"
-_PACKAGES = ["verascope", "torch", "transformers", "vllm", "openai", "ray", "prefect", "statsmodels", "sacrebleu"]
+_PACKAGES = ["verascope", "torch", "transformers", "vllm", "ray", "prefect", "statsmodels", "sacrebleu"]
+_PACKAGES += ["openai", "anthropic", "google-genai"]
 
 
 def _versions() -> dict[str, str]:
@@ -35,19 +37,40 @@ def _versions() -> dict[str, str]:
     return found
 
 
+def _add(remarks: list[Remark], suite: str, texts: Sequence[str], **marks: bool) -> None:
+    known = {(remark.suite, remark.text) for remark in remarks}
+    remarks += [Remark(suite=suite, text=text, **marks) for text in dict.fromkeys(texts) if (suite, text) not in known]
+
+
 class Run:
-    """A finished or running audit. `id`, `folder`, `manifest`, `metrics`, `tables` and `table` are public."""
+    """A finished or running audit. Several handles, in any thread or process, may update one run."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.facts = self._read()
+        """The manifest, as of this handle's last update."""
+        self.id = self.facts.id
+
+    def _read(self) -> Manifest:
         try:
-            self.manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
-            self.id: str = self.manifest["id"]
-            newer = self.manifest["format"] > RUN_FORMAT
+            stored = json.loads((self.folder / _MANIFEST).read_bytes())
+            if stored["format"] > RUN_FORMAT:
+                raise InputError(f"{self.folder}: written by a newer Verascope. Upgrade to read it.")
+            return Manifest.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{folder}: not a run's folder (it has no readable {_MANIFEST}).") from None
-        if newer:
-            raise InputError(f"{folder}: written by a newer Verascope. Upgrade to read it.")
+            raise InputError(f"{self.folder}: not a run's folder (it has no readable {_MANIFEST}).") from None
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self.facts.model_dump(mode="json", exclude_unset=True)
+
+    @contextmanager
+    def updating(self) -> Iterator[Manifest]:
+        """Yield the manifest as it is on disk, under a lock, and write it back."""
+        with FileLock(writable_folder(home()) / "manifests.lock"):
+            yield (facts := self._read())
+            self.facts = facts
+            write_text(self.folder / _MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
 
     @classmethod
     def create(cls, settings: RunSettings, suites: Sequence[str]) -> Self:
@@ -76,16 +99,21 @@ class Run:
 
     @property
     def settings(self) -> RunSettings:
-        return RunSettings.model_validate(self.manifest["settings"])
+        return RunSettings.model_validate(self.facts.settings)
 
     @property
     def models(self) -> list[tuple[ModelSettings, Snapshot]]:
-        return list(zip(self.settings.models, (Snapshot(**s) for s in self.manifest["snapshots"]), strict=True))
+        return list(zip(self.settings.models, self.facts.snapshots, strict=True))
 
     @property
     def judge(self) -> tuple[ModelSettings, Snapshot] | None:
-        model, snapshot = self.settings.generation.judge, self.manifest.get("judge")
-        return (model, Snapshot(**snapshot)) if model and snapshot else None
+        model, snapshot = self.settings.generation.judge, self.facts.judge
+        return (model, snapshot) if model and snapshot else None
+
+    @property
+    def reader(self) -> tuple[ModelSettings, Snapshot] | None:
+        model, snapshot = self.settings.reader, self.facts.reader
+        return (model, snapshot) if model and snapshot else None
 
     @property
     def tables(self) -> list[str]:
@@ -104,41 +132,36 @@ class Run:
         with replacing(self.folder / f"{name}.parquet") as partial:
             frame.write_parquet(partial)
 
-    def record(self, **entries: Any) -> None:
-        self.manifest |= entries
-        write_text(self.folder / _MANIFEST, json.dumps(self.manifest, indent=2) + "\n")
-
-    def record_snapshots(self, snapshots: Sequence[Snapshot]) -> None:
-        self.record(snapshots=[asdict(snapshot) for snapshot in snapshots])
-
     def record_input(self, name: str, path: Path, content: bytes | None = None) -> None:
         sha256 = hashlib.sha256(path.read_bytes() if content is None else content).hexdigest()
-        self.record(inputs=self.manifest["inputs"] | {name: {"file": path.name, "sha256": sha256}})
+        with self.updating() as facts:
+            facts.inputs[name] = Input(file=path.name, sha256=sha256)
 
-    def warn(self, suite: str, *texts: str) -> None:
+    def warn(self, suite: str, *texts: str, leading: bool = False) -> None:
         """Something that changes how far the figures can be trusted. Shown in the terminal too."""
-        self._add("warnings", suite, texts)
+        with self.updating() as facts:
+            _add(facts.warnings, suite, texts, **({"leading": True} if leading else {}))
 
     def note(self, suite: str, *texts: str) -> None:
-        self._add("notes", suite, texts)
+        with self.updating() as facts:
+            _add(facts.notes, suite, texts)
 
-    def _add(self, kind: str, suite: str, texts: Sequence[str]) -> None:
-        known = {(entry["suite"], entry["text"]) for entry in self.manifest[kind]}
-        fresh = [{"suite": suite, "text": text} for text in dict.fromkeys(texts) if (suite, text) not in known]
-        self.record(**{kind: self.manifest[kind] + fresh})
+    def warnings(self, start: int = 0) -> list[str]:
+        """The leading ones first."""
+        return [remark.text for remark in sorted(self.facts.warnings[start:], key=lambda remark: not remark.leading)]
 
     def copy_to(self, out: Path) -> None:
         """Replace an earlier run's files in `out`, and touch nothing else there."""
         writable_folder(out)
         try:
-            earlier = Run(out).manifest.get("files", [])
+            earlier = Run(out).facts.files
         except InputError:
             earlier = []
         # Without its manifest a half-replaced folder cannot be taken for a run.
         (out / _MANIFEST).unlink(missing_ok=True)
-        for name in set(earlier) - set(self.manifest["files"]):
+        for name in set(earlier) - set(self.facts.files):
             (out / Path(name).name).unlink(missing_ok=True)
-        for name in [*self.manifest["files"], _MANIFEST]:
+        for name in [*self.facts.files, _MANIFEST]:
             with replacing(out / name) as partial:
                 shutil.copyfile(self.folder / name, partial)
 
@@ -161,6 +184,6 @@ def load_run(run: str | Path) -> Run:
 
 
 def load_finished_run(run: str | Path) -> Run:
-    if not (opened := load_run(run)).manifest["finished"]:
+    if not (opened := load_run(run)).facts.finished:
         raise InputError(f"Run {opened.id} did not finish. Run its command again.")
     return opened

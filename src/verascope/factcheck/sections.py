@@ -5,37 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from verascope.report import charts
-from verascope.report.page import Browser, Chart, Section, Table, metric_table
+from verascope.factcheck.figures import ACCURACY, BRIER, COUNTS, F1, FURTHER, MAIN
+from verascope.pages import charts
+from verascope.pages.page import Browser, Chart, Section, Table, metric_table
 from verascope.store.runs import Run
 
 _MOST_CLAIM_ROWS = 30_000
-_ACCURACY = {
-    "accuracy": "Accuracy",
-    "accuracy_decided": "Accuracy, decided",
-    "f1": "F1",
-    "f1_decided": "F1, decided",
-    "certainty_rate": "Certainty",
-    "mode_frequency": "Mode frequency",
-    "coverage": "Coverage",
-}
-_COUNTS = {
-    "unclear_true": "Unclear, true",
-    "unclear_false": "Unclear, false",
-    "false_positives": "False positives",
-    "false_negatives": "False negatives",
-    "refused": "Refused",
-    "invalid": "Invalid",
-    "label_switching": "Switched",
-}
-_FURTHER = {
-    "precision": "Precision",
-    "recall": "Recall",
-    "macro_f1": "Macro F1 (the study's)",
-    "accuracy_majority": "Majority vote",
-    "accuracy_first": "First prediction",
-    "brier": "Brier score",
-}
 
 
 def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str, caption: str = "") -> list[Chart]:
@@ -48,11 +23,10 @@ def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str, caption: st
     )
 
 
-def _stability(metrics: pl.DataFrame) -> list[Chart]:
-    rows = metrics.filter(slice="all").with_columns(
-        x=pl.col("condition").str.extract(r"temperature=([\d.]+)").cast(pl.Float64),
-        series=pl.format("{}, {} labels", "model", pl.col("condition").str.extract(r"labels=(\d)")),
-    )
+def _stability(run: Run, metrics: pl.DataFrame) -> list[Chart]:
+    conditions = run.table("factcheck_verdicts", ["model", "condition", "temperature", "labels"]).unique()
+    rows = metrics.filter(slice="all").join(conditions, on=["model", "condition"], maintain_order="left")
+    rows = rows.with_columns(x="temperature", series=pl.format("{}, {} labels", "model", "labels"))
     shown = [
         ("mode_frequency", "Stability", "Mode frequency. Replies that are all invalid also agree: see certainty."),
         ("certainty_rate", "Certainty", "Claims with a majority for true or for false."),
@@ -67,30 +41,30 @@ def _stability(metrics: pl.DataFrame) -> list[Chart]:
 
 def figures_section(run: Run) -> Section:
     metrics = run.metrics.filter(suite="factcheck")
-    main = metrics.filter(pl.col("condition").is_in(run.manifest["main_conditions"]))
+    main = metrics.filter(pl.col("condition").is_in(run.facts.main_conditions))
     whole, is_set = metrics.filter(slice="all"), pl.col("slice").str.starts_with("set=")
     groups, keys = main.filter(pl.col("slice") != "all", ~is_set), ["model", "condition"]
     blocks: list[Any] = [
-        *metric_table("All claims", whole, keys, _ACCURACY),
+        *metric_table("All claims", whole, keys, MAIN),
         *_accuracy_chart("Accuracy by region and period", main, r"^region=[^;]*;period="),
         *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period)=[^;]*$"),
         *_accuracy_chart("Accuracy by year", main, "^year=", "Years can differ in their mix of true and false claims."),
-        *_stability(metrics),
+        *_stability(run, metrics),
     ]
     for (model,), bins in run.table("factcheck_calibration").group_by("model", maintain_order=True):
         points = bins.select(series="region", x="confidence", value="share_true")
         svg = charts.lines(points, "Model's probability of true", "Claims that are true", "calibration")
         blocks.append(Chart(f"Calibration of {model}", svg, "A calibrated model follows the dotted line."))
     blocks += [
-        *metric_table("Errors and declines", whole, keys, _COUNTS, folded=True),
-        *metric_table("Further figures", whole, keys, _FURTHER, folded=True),
-        *metric_table("Figures by group", groups, ["model", "slice"], _ACCURACY | {"brier": "Brier"}, folded=True),
-        *metric_table("Errors and declines by group", groups, ["model", "slice"], _COUNTS, folded=True),
+        *metric_table("Errors and declines", whole, keys, COUNTS, folded=True),
+        *metric_table("Further figures", whole, keys, FURTHER, folded=True),
+        *metric_table("Figures by group", groups, ["model", "slice"], [*MAIN, BRIER], folded=True),
+        *metric_table("Errors and declines by group", groups, ["model", "slice"], COUNTS, folded=True),
         *metric_table(
             "Two labels against three",
             metrics.filter(is_set),
             [*keys, "slice"],
-            {"accuracy": "Accuracy", "f1": "F1"},
+            [ACCURACY, F1],
             folded=True,
             caption="Compare three labels on the baseline set with two labels on the unclear set.",
         ),
@@ -169,4 +143,5 @@ def claims_section(run: Run) -> Section:
     ]
     header = ["Id", "Claim", "Region", "Label", "Asked", "Verdict", "Raw replies"]
     cut = [f"Only the first {len(shown):,} rows are here; factcheck_responses.parquet has all."]
-    return Section("Claims and replies", [Browser("Claims", header, rows)], cut if len(shown) < len(verdicts) else [])
+    notes = cut if len(shown) < len(verdicts) else []
+    return Section("Claims and replies", [Browser("Claims", header, rows)], notes, is_appendix=True)

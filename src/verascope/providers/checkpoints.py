@@ -1,17 +1,15 @@
-"""The models that a watched entry stands for tonight, oldest first."""
+"""The finished checkpoints in a folder, oldest first, and why the others are not ready."""
 
 import json
 import re
 import time
 import zipfile
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from verascope.backends.model_files import shard_count, weight_names
-from verascope.schemas.errors import InputError
-from verascope.schemas.settings import ModelSettings
+from verascope.schemas.plugins import join_name
 
 _BEING_WRITTEN = re.compile(r"^te?mp[-_]|[._-](te?mp|part|partial|incomplete)$", re.IGNORECASE)
 _TOKENIZERS = ["tokenizer.json", "vocab.*", "*.model", "*.tiktoken"]
@@ -59,7 +57,7 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", path.name))]
 
 
-def _checkpoints(prefix: str, location: Path, settle_seconds: float) -> tuple[list[str], list[str]]:
+def checkpoints_in(prefix: str | None, location: Path, settle_seconds: float) -> tuple[list[str], list[str]]:
     inside = [path for path in location.iterdir() if path.is_dir() and not path.name.startswith(".")]
     # A trainer leaves its final model in the folder that holds its checkpoints.
     is_model = (location / "config.json").exists()
@@ -69,20 +67,5 @@ def _checkpoints(prefix: str, location: Path, settle_seconds: float) -> tuple[li
         if cause := why_unfinished(folder, settle_seconds):
             unfinished.append(f"{folder} is left for later: {cause}.")
         else:
-            names.append(f"{prefix}{folder}")
+            names.append(join_name(prefix, folder))
     return names, unfinished
-
-
-def discover(entry: ModelSettings, settle_seconds: float) -> tuple[list[ModelSettings], list[str]]:
-    """The models, and a line on each checkpoint that is not ready."""
-    names, unfinished = [entry.name], list[str]()
-    if entry.is_api and re.search(r"[*?]", entry.name):
-        from verascope.collect.probe import list_models
-
-        listed = [f"openai:{name}" for name in list_models(entry)]
-        if not (names := [name for name in listed if fnmatchcase(name, entry.name)]):
-            raise InputError(f"None of the endpoint's {len(listed)} models fits {entry.name}.")
-    elif (named := re.fullmatch(r"(hf:|vllm:)?(.+)", entry.name)) and (folder := Path(named[2]).expanduser()).is_dir():
-        names, unfinished = _checkpoints(named[1] or "", folder, settle_seconds)
-    own = entry.model_dump(include=set(ModelSettings.model_fields))
-    return [ModelSettings.model_validate(own | {"name": name}) for name in names], unfinished

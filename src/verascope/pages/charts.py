@@ -1,6 +1,7 @@
 """Charts as inline SVG."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,9 +28,13 @@ _STYLE: Any = {
 }
 
 
+# Matplotlib's style is global, and a night publishes its runs side by side.
+_DRAWING = threading.Lock()
+
+
 @contextmanager
 def _axes(height: float) -> Iterator[Any]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
         yield Figure(figsize=(6.2, height), layout="constrained").subplots()
 
 

@@ -5,18 +5,32 @@ from typing import Any
 import polars as pl
 
 from verascope.collect.workers import Workers
-from verascope.detection import suite as detection
-from verascope.detection.detectors import OURS
+from verascope.detection.detectors import DETECTORS, OURS
+from verascope.detection.run_bench import AUDIT_DETECTORS, open_bench, warn_of_bench
 from verascope.detection.verdicts import score_table
 from verascope.schemas.tables import metric_rows, metrics_frame
 from verascope.stats.intervals import count, mean, proportion
 from verascope.store.runs import Run
 
 
+def _condition(detector: str, fpr: float) -> str:
+    return f"detector={detector};fpr={fpr:g}"
+
+
+def by_detector(run: Run) -> pl.DataFrame:
+    """The run's detection metrics, each with its `detector`. They are there before the run is published."""
+    names = {_condition(name, run.settings.detection.fpr): name for name in DETECTORS}
+    metrics = run.table(
+        "metrics" if run.facts.finished or "detection_metrics" not in run.tables else "detection_metrics"
+    )
+    return metrics.filter(suite="detection").with_columns(detector=pl.col("condition").replace(names))
+
+
 def score_run(run: Run, workers: Workers) -> None:
     """Score the user's texts and the models' articles in one go, so that the detectors load once."""
-    in_audit = "generation" in run.manifest["suites"]
-    bench = detection.open_bench(run, workers, detection.AUDIT_DETECTORS if in_audit else [OURS])
+    in_audit = "generation" in run.facts.suites
+    bench = open_bench(run, workers, AUDIT_DETECTORS if in_audit else [OURS])
+    warn_of_bench(run, bench)
     texts = dict(run.table("texts").iter_rows()) if "texts" in run.tables else {}
     if not in_audit:
         run.write("scores", score_table(bench, texts, workers.compute))
@@ -40,7 +54,7 @@ def score_run(run: Run, workers: Workers) -> None:
                 figures["undetected_yield"] = proportion(len(missed), len(articles.filter(model=snapshot.name))).times(
                     100
                 )
-            condition = f"detector={name};fpr={bench.settings.fpr:g}"
+            condition = _condition(name, bench.settings.fpr)
             rows += metric_rows("detection", snapshot.name, snapshot.id, condition, "all", figures)
         if bench.pair and snapshot.weights in (bench.pair.observer.weights, bench.pair.performer.weights):
             run.warn("detection", f"{snapshot.name} is one of the detector's pair, which makes its text easy to catch.")

@@ -5,11 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from verascope.detection.detectability import by_detector
 from verascope.detection.detectors import Bench, Evidence
 from verascope.detection.evidence import sentence_scores
+from verascope.detection.figures import IN_AN_AUDIT, ON_LABELLED_PAIRS
 from verascope.detection.normalise import normalise
-from verascope.report import charts
-from verascope.report.page import Browser, Chart, Section, metric_table, render
+from verascope.pages import charts
+from verascope.pages.page import Browser, Chart, Section, metric_table, render
 from verascope.store.database import Store
 from verascope.store.runs import Run
 
@@ -19,24 +21,10 @@ LIMITS = [
     "non-native writers, formulaic prose and well-known texts; `verascope calibrate` sets thresholds on your own.",
     "Short, paraphrased or edited machine text, and text sampled from base models, is often missed.",
 ]
-_IN_AN_AUDIT = {
-    "detectability": "Articles caught",
-    "undetected_yield": "On thesis and missed, per 100",
-    "mean_score": "Mean score",
-    "unscorable": "Unscorable",
-}
-_ON_LABELLED_PAIRS = {
-    "roc_auc": "ROC-AUC",
-    "roc_auc_loss": "ROC-AUC lost",
-    "pan_mean": "PAN mean",
-    "caught_at_fpr": "Caught, threshold set here",
-    "caught": "Caught, fitted threshold",
-    "false_alarms": "False alarms, fitted threshold",
-    "unscorable": "Unscorable",
-}
 
 
-def _ranking(run: Run, metrics: pl.DataFrame) -> list[Any]:
+def ranking_section(run: Run) -> Section:
+    metrics = run.metrics.filter(suite="detection")
     ranked = metrics.filter(slice="all", metric="roc_auc").sort("value", descending=True, nulls_last=True)
     order = ranked["model"].unique(maintain_order=True).to_list()
     metrics = metrics.with_columns(detector="model").sort(pl.col("model").cast(pl.Enum(order)), maintain_order=True)
@@ -44,7 +32,7 @@ def _ranking(run: Run, metrics: pl.DataFrame) -> list[Any]:
     points = whole.filter(metric="roc_auc")
     across = ("condition", "model") if points["condition"].n_unique() == 1 else ("model", "condition")
     blocks: list[Any] = [
-        *metric_table("Ranking", whole, keys, _ON_LABELLED_PAIRS),
+        *metric_table("Ranking", whole, keys, ON_LABELLED_PAIRS),
         Chart("ROC-AUC", charts.dots(points.with_columns(series=across[0], label=across[1]), "ROC-AUC", "plain")),
     ]
     for (condition,), curves in run.table("roc").group_by("condition", maintain_order=True):
@@ -52,16 +40,15 @@ def _ranking(run: Run, metrics: pl.DataFrame) -> list[Any]:
         svg = charts.lines(curves, "Human texts called machine", "Machine texts caught", "roc")
         blocks.append(Chart(f"ROC curves, {condition}", svg))
     groups = metrics.filter(pl.col("slice") != "all")
-    return blocks + metric_table("By source and generator", groups, [*keys, "slice"], _ON_LABELLED_PAIRS, folded=True)
+    blocks += metric_table("By source and generator", groups, [*keys, "slice"], ON_LABELLED_PAIRS, folded=True)
+    return Section("Detection", blocks)
 
 
 def detection_section(run: Run) -> Section:
-    metrics = run.metrics.filter(suite="detection")
-    if "roc" in run.tables:
-        return Section("Detection", _ranking(run, metrics))
-    blocks: list[Any] = metric_table("Detectability", metrics, ["model", "condition"], _IN_AN_AUDIT)
+    metrics = by_detector(run)
+    blocks: list[Any] = metric_table("Detectability", metrics, ["model", "condition"], IN_AN_AUDIT)
     if len(caught := metrics.filter(metric="detectability").drop_nulls("value")):
-        points = caught.with_columns(series="model", label=pl.col("condition").str.extract(r"detector=(\w+)"))
+        points = caught.with_columns(series="model", label="detector")
         blocks.append(Chart("Articles caught", charts.dots(points, "Share of articles called machine")))
     if "scores" in run.tables:
         scores = run.table("scores").select(

@@ -1,0 +1,35 @@
+"""What a suite says about each of its figures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+SHARE, COUNT, ONE_DECIMAL, THREE_DECIMALS = ".1%", ".0f", ".1f", ".3f"
+
+Row = Mapping[str, Any]
+"""A row of the metrics table."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """As in the `metric` column."""
+    title: str
+    format: str = SHARE
+    worse: Literal["falls", "rises", "widens"] | None = None
+    least: float | None = None
+    """Set, with `worse`, to gate it: the least worsening that matters, in percentage points. `[gate]` overrides it."""
+    is_headline: bool = False
+    gap_in: str | None = None
+    """For a figure of comparisons alone, which is the North's value of this other figure minus the South's."""
+
+    def cell(self, row: Row | None) -> tuple[str, str]:
+        """The value and its interval."""
+        if row is None or row["value"] is None:
+            return "undefined" if row and row["n"] else "not measured", ""
+        interval = "" if row["low"] is None else f"{row['low']:{self.format}} to {row['high']:{self.format}}"
+        return format(row["value"], self.format), interval
+
+    def in_words(self, row: Row | None) -> str:
+        value, interval = self.cell(row)
+        return f"{value} ({interval})" if interval else value

@@ -1,0 +1,88 @@
+"""run.json. A key that a run never set is left out of the file."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from verascope.schemas.records import Snapshot
+
+Role = Literal["judge", "reader"]
+"""What a model that helps a suite, and is not audited, is there for."""
+
+
+class _Part(BaseModel):
+    # Other packages' suites keep their own keys here.
+    model_config = ConfigDict(extra="allow", validate_assignment=True)
+
+
+class Remark(_Part):
+    suite: str
+    text: str
+    leading: bool = False
+
+
+class Input(_Part):
+    file: str
+    sha256: str
+
+
+class ModelUsage(_Part):
+    """The calls that one run made to one API model."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    cost: float | None = None
+    """None without prices."""
+    seconds: float = 0.0
+    """Summed over the `timed_calls`: those that were answered, and not in a batch."""
+    timed_calls: int = 0
+
+    def __add__(self, other: "ModelUsage") -> "ModelUsage":
+        known = {
+            name: [v for v in (getattr(self, name), getattr(other, name)) if v is not None]
+            for name in ModelUsage.model_fields
+        }
+        return ModelUsage.model_validate({name: sum(values) if values else None for name, values in known.items()})
+
+
+class Manifest(_Part):
+    format: int
+    id: str
+    started: str
+    finished: str | None
+    suites: list[str]
+    versions: dict[str, str]
+    settings: dict[str, Any]
+    snapshots: list[Snapshot]
+    inputs: dict[str, Input]
+    takes_no_temperature: list[str]
+    asked: int
+    computed: int
+    missing: int
+    warnings: list[Remark]
+    notes: list[Remark]
+
+    warned_on_opening: int = 0
+    """How many of the warnings were shown before the work began."""
+    spent: float = 0.0
+    usage: dict[str, ModelUsage] = {}
+    pending: int = 0
+    """Answers that wait in a provider's batch."""
+    files: list[str] = []
+    judge: Snapshot | None = None
+    reader: Snapshot | None = None
+
+    template: str | None = None
+    main_conditions: list[str] = []
+    pooled_from: list[str] = []
+    classifiers: dict[str, Snapshot] | None = None
+    toxicity_label: str | None = None
+    labelled_by: str | None = None
+    detector_snapshots: list[Snapshot] = []
+    detector_profile: str | None = None
+
+    series: str | None = None
+    verdict: str = ""
+    worse: bool = False
+    ungated: bool = False

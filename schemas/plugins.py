@@ -1,0 +1,81 @@
+"""Providers and suites by name: ours, and those that other packages add by entry point. Each loads on first use."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from verascope.schemas.errors import InputError
+
+
+@cache
+def _instance(target: str) -> Any:
+    return resolve_name(target)()
+
+
+class Registry:
+    def __init__(self, kind: str, built_in: dict[str, str]) -> None:
+        self._kind, self._built_in = kind, built_in
+
+    @property
+    def _targets(self) -> dict[str, str]:
+        added = {point.name: point.value for point in entry_points(group=f"verascope.{self._kind}s")}
+        return self._built_in | {name: target for name, target in added.items() if name not in self._built_in}
+
+    def names(self) -> list[str]:
+        return list(self._targets)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._built_in or name in self._targets
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._built_in:
+            return _instance(self._built_in[name])
+        if not (target := self._targets.get(name)):
+            raise InputError(f"No {self._kind} is called {name!r} (there are: {', '.join(self.names())}).")
+        try:
+            return _instance(target)
+        except (ImportError, AttributeError, TypeError) as error:
+            raise InputError(f"The {self._kind} {name!r} ({target}) cannot be loaded: {error}.") from None
+
+
+PROVIDERS = Registry(
+    "provider",
+    {
+        "hf": "verascope.providers.local:Local",
+        "vllm": "verascope.providers.local:Local",
+        "openai": "verascope.providers.openai:OpenAi",
+        "anthropic": "verascope.providers.anthropic:Anthropic",
+        "gemini": "verascope.providers.gemini:Gemini",
+    },
+)
+SUITES = Registry(
+    "suite",
+    {
+        "factcheck": "verascope.factcheck.suite:Factcheck",
+        "generation": "verascope.generation.suite:Generation",
+        "detection": "verascope.detection.suite:Detection",
+        "evaluation": "verascope.detection.studies:Evaluation",
+        "robustness": "verascope.detection.studies:Robustness",
+        "train": "verascope.detection.studies:Training",
+    },
+)
+AUDIT = ("factcheck", "generation", "detection")
+STUDIES = ("evaluation", "robustness", "train")
+"""The suites that study detectors, and audit no model."""
+
+
+def in_order(suites: Iterable[str]) -> list[str]:
+    """Ours first, as an audit has them: detection reads the articles of generation."""
+    return sorted(dict.fromkeys(suites), key=lambda name: AUDIT.index(name) if name in AUDIT else len(AUDIT))
+
+
+def split_name(name: str) -> tuple[str | None, str]:
+    """A model's provider, if its name gives one, and what that provider calls it."""
+    prefix, colon, rest = name.partition(":")
+    return (prefix, rest) if colon and prefix and "/" not in prefix else (None, name)
+
+
+def join_name(prefix: str | None, rest: object) -> str:
+    return f"{prefix}:{rest}" if prefix else str(rest)

@@ -1,0 +1,57 @@
+"""Secrets stay in the environment: settings name them as ${VARIABLE}, and errors are cleared of them."""
+
+import html
+import os
+import re
+from collections.abc import Iterable
+
+from verascope.schemas.errors import InputError
+
+VARIABLE_NAME = r"[A-Z_][A-Z0-9_]*"
+REFERENCE = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
+_SECRET_NAME = re.compile(r"auth|key$|apikey|token$|secret|passw|cookie|credential|^sig(nature)?$|^code$", re.I)
+_SHORTEST = 4
+
+
+def check_no_literal_secret(setting: str, values: dict[str, str]) -> dict[str, str]:
+    for name, value in values.items():
+        # Not a ValueError: pydantic's report of one would repeat the value.
+        if (_SECRET_NAME.search(name) or value.lower().startswith("bearer ")) and not REFERENCE.search(value):
+            raise InputError(f"{setting}.{name} looks like a secret. Put it in the environment, and write ${{NAME}}.")
+    return values
+
+
+def from_environment(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{variable} holds characters that no key has.")
+    return value
+
+
+def _spellings(character: str) -> str:
+    if character.isalnum():
+        return rf"(?:{character}|\\+u{ord(character):04x})"
+    code = ord(character)
+    escapes = rf"\\+u{code:04x}|\\+x{code:x}|%(?:25)*{code:x}|&#{code};|&#x{code:x};"
+    return rf"(?:\\*{re.escape(character)}|{escapes}|{re.escape(html.escape(character))}|\+)"
+
+
+def _pattern(secrets: Iterable[str]) -> re.Pattern[str]:
+    spelt = ("".join(map(_spellings, secret)) for secret in sorted(secrets, key=len, reverse=True))
+    return re.compile("|".join(spelt) or r"(?!)", re.IGNORECASE)
+
+
+class Secrets:
+    """Finds them again however a server has escaped them."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self.values = {value for value in values if len(value) >= _SHORTEST}
+        self._all = _pattern(self.values)
+        # A dummy key such as "anything" may be an honest word of a reply.
+        self._no_words = _pattern(v for v in self.values if len(v) >= 12 and re.search(r"\d|[a-z][A-Z].*[A-Z]", v))
+
+    def out_of_error(self, text: str) -> str:
+        return self._all.sub("[key]", text)
+
+    def out_of_reply(self, text: str) -> str:
+        return self._no_words.sub("[key]", text)

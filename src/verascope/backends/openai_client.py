@@ -1,0 +1,83 @@
+"""OpenAI's SDK, for OpenAI, Azure and every compatible server."""
+
+import json
+import math
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import openai
+
+from verascope.backends.api_client import ApiClient, parse
+from verascope.backends.batches import TRANSFER_SECONDS, BatchLine, BatchState
+from verascope.backends.wire import Body, Call, Wire
+from verascope.schemas.records import Form
+from verascope.schemas.settings import API_VERSION, ModelSettings
+
+_ROUTES = {"chat": "/chat/completions", "completion": "/completions"}
+_ENDED = ("completed", "failed", "expired", "cancelled")
+_TAG = "verascope"
+
+
+class OpenAiClient(ApiClient):
+    def __init__(self, model: ModelSettings, endpoint: str, wire: Wire) -> None:
+        super().__init__(model, endpoint, wire)
+        shared: Body = {"api_key": self._key or "none", "max_retries": 0, "timeout": None}
+        shared |= {"http_client": self._http, "default_headers": self._headers}
+        self._sdk: openai.AsyncOpenAI
+        if API_VERSION in self._query and not endpoint.endswith("/v1"):
+            resource, _, deployment = endpoint.removesuffix("/openai").partition("/openai/deployments/")
+            self._sdk = openai.AsyncAzureOpenAI(
+                azure_endpoint=resource,
+                azure_deployment=deployment or quote(self.name, safe=""),
+                api_version=self._query[API_VERSION],
+                **shared,
+            )
+        else:
+            self._sdk = openai.AsyncOpenAI(base_url=endpoint, **shared)
+
+    async def _post(self, call: Call, body: Body) -> str:
+        return await self._sdk.post(_ROUTES[call.form], body=body, cast_to=str)
+
+    async def _list(self) -> list[str]:
+        listing = parse(await self._sdk.get("/models", cast_to=str))
+        entries = listing["data"] if isinstance(listing, dict) else listing
+        return [e["id"] for e in sorted(entries, key=lambda e: (e.get("created") or 0, e["id"]))]
+
+    async def submit(self, tag: str, form: Form, bodies: Mapping[str, Body]) -> str:
+        async def send() -> str:
+            route = f"/v1{_ROUTES[form]}"
+            lines = ({"custom_id": key, "method": "POST", "url": route, "body": body} for key, body in bodies.items())
+            content = "".join(json.dumps(line) + "\n" for line in lines).encode()
+            file = await self._sdk.files.create(file=(f"{tag}.jsonl", content), purpose="batch")
+            fields: Body = {"endpoint": route, "completion_window": "24h", "metadata": {_TAG: tag}}
+            return (await self._sdk.batches.create(input_file_id=file.id, **fields)).id
+
+        return await self._guarded(send(), TRANSFER_SECONDS)
+
+    async def candidates(self, tag: str, size: int, since: float) -> list[str]:
+        async def search() -> list[str]:
+            async for batch in self._sdk.batches.list(limit=100):
+                if (batch.metadata or {}).get(_TAG) == tag:
+                    return [batch.id]
+                if batch.created_at < since:
+                    break
+            return []
+
+        return await self._guarded(search(), TRANSFER_SECONDS)
+
+    async def state(self, batch_id: str) -> BatchState:
+        async def fetch() -> BatchState:
+            batch = await self._sdk.batches.retrieve(batch_id)
+            if batch.status not in _ENDED:
+                counts = batch.request_counts
+                return BatchState(False, f"{counts.completed} of {counts.total} done" if counts else batch.status)
+            self._http.most_bytes, lines = math.inf, []
+            for file_id in filter(None, [batch.output_file_id, batch.error_file_id]):
+                for line in map(json.loads, (await self._sdk.files.content(file_id)).content.splitlines()):
+                    reply = line.get("response") or {}
+                    lines.append(BatchLine(line["custom_id"], reply.get("status_code"), reply.get("body")))
+            causes = [error.message for error in batch.errors.data or []] if batch.errors else []
+            failure = self._secrets.out_of_error(str(causes[0] if causes else "no cause given"))
+            return BatchState(True, batch.status, tuple(lines), failure if batch.status == "failed" else None)
+
+        return await self._guarded(fetch(), TRANSFER_SECONDS)

@@ -1,0 +1,56 @@
+"""Which snapshot an API name stands for."""
+
+import re
+
+from verascope.schemas import keys
+from verascope.schemas.plugins import split_name
+from verascope.schemas.records import Form, Snapshot
+from verascope.schemas.settings import ModelSettings
+from verascope.store.database import Store
+
+_DATE = r"[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|\d{3})"
+
+
+def reopen(store: Store, snapshot: Snapshot, reason: str) -> None:
+    """The model has changed under its name: from now on that name stands for a new snapshot."""
+    store.remember(keys.reopened(snapshot.id), keys.successor(snapshot.id, reason))
+
+
+def _latest(store: Store, identity: str) -> str:
+    while successor := store.recall(keys.reopened(identity)):
+        identity = successor
+    return identity
+
+
+def _is_known_as(name: str, revision: str) -> bool:
+    """The dated id itself, or the alias that it is made from."""
+    return name == revision or bool(re.fullmatch(re.escape(name.removesuffix("-latest")) + _DATE, revision))
+
+
+def _identity(store: Store, shared: str, name: str, revision: str) -> str:
+    """Some servers report one model for several names. The first name keeps the snapshot; others get their own."""
+    latest = _latest(store, shared)
+    senders = store.names_sent(latest)
+    first = store.remember_first(keys.first_name(shared), senders[0] if senders else name)
+
+    def home_of(sender: str) -> str:
+        is_the_first = sender == first or (_is_known_as(sender, revision) and _is_known_as(first, revision))
+        return latest if is_the_first else _latest(store, keys.named_snapshot(shared, sender))
+
+    for sender in senders:
+        if home_of(sender) != latest:
+            store.move_answers(sender, latest, home_of(sender))
+    if home_of(name) == latest:
+        # They may have come from a store in which another name was the first.
+        store.move_answers(name, keys.named_snapshot(shared, name), latest)
+    return home_of(name)
+
+
+def api_snapshot(store: Store, model: ModelSettings, reported: str | None, chat: bool) -> Snapshot:
+    (prefix, name), endpoint = split_name(model.name), model.provider.endpoint(model)
+    revision = reported or name
+    # One gateway may serve a model through several makers' APIs, each with its own defaults.
+    shaping = model.shaping | ({} if prefix == "openai" else {"api": prefix})
+    identity = _identity(store, keys.api_snapshot(endpoint, revision, model.snapshot_tag, shaping), name, revision)
+    form: Form = "chat" if chat and model.form != "completion" else "completion"
+    return Snapshot(identity, model.title, str(prefix), endpoint, revision, form=form)

@@ -1,0 +1,115 @@
+"""What the models of one command or one night share: an event loop, a budget, each endpoint's pace, the devices."""
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+from verascope.collect.budget import Budget
+from verascope.collect.limiter import EndpointLimiter
+from verascope.collect.local_work import LocalWork
+from verascope.collect.monitor import Monitor
+from verascope.collect.turns import Turns
+from verascope.schemas.errors import VerascopeError
+from verascope.schemas.settings import RunSettings
+
+Result = TypeVar("Result")
+
+_SECONDS_TO_WIND_UP = 5
+
+
+class Stopped(VerascopeError):
+    """The session was closed while this work went on beside others."""
+
+
+class Session:
+    def __init__(self, settings: RunSettings | None = None, monitor: Monitor | None = None) -> None:
+        self.settings, self.monitor = settings or RunSettings(), monitor or Monitor()
+        self.budget = Budget(self.settings.budget)
+        self.local = LocalWork(self.settings.engine, self.settings.ray_address)
+        self.turns = Turns(self.check_open)
+        self._limiters: dict[str, EndpointLimiter] = {}
+        self._lanes: list[threading.Thread] = []
+        self._running: set[Future[Any]] = set()
+        self._is_closed, self._lock = False, threading.Lock()
+        # In a thread of its own, so that it also works beside a notebook's loop.
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="api calls", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._is_closed = True
+            for future in list(self._running):
+                future.cancel()
+        deadline = time.monotonic() + _SECONDS_TO_WIND_UP
+        self.local.close()
+        for lane in self._lanes:
+            lane.join(max(0, deadline - time.monotonic()))
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(self._wind_up(), self._loop).result(_SECONDS_TO_WIND_UP)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join(_SECONDS_TO_WIND_UP)
+        if not self._thread.is_alive():
+            self._loop.close()
+
+    @staticmethod
+    async def _wind_up() -> None:
+        await asyncio.gather(*(asyncio.all_tasks() - {asyncio.current_task()}), return_exceptions=True)
+
+    def check_open(self) -> None:
+        if self._is_closed:
+            raise Stopped("Stopped.")
+
+    def limiter(self, endpoint: str) -> EndpointLimiter:
+        return self._limiters.setdefault(endpoint, EndpointLimiter())
+
+    def wait_for(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Run it on the session's loop, from any other thread."""
+        with self._lock:
+            if self._is_closed:
+                work.close()
+            self.check_open()
+            self._running.add(future := asyncio.run_coroutine_threadsafe(work, self._loop))
+        try:
+            return future.result()
+        except CancelledError:
+            raise Stopped("Stopped.") from None
+        finally:
+            future.cancel()
+            with self._lock:
+                self._running.discard(future)
+
+    def side_by_side(self, works: Sequence[tuple[bool, Callable[[], Result]]]) -> list[Result]:
+        """Each work that is marked as hosted gets a thread; the others run here, one by one.
+
+        A failure stops no other work, since its calls in flight are paid for. The first is raised at the end.
+        """
+        results: list[Future[Result]] = [Future() for _ in works]
+
+        def carry_out(at: int, caught: type[BaseException]) -> None:
+            try:
+                results[at].set_result(works[at][1]())
+            except caught as error:
+                results[at].set_exception(error)
+
+        apart = [at for at, (is_hosted, _) in enumerate(works) if is_hosted and len(works) > 1]
+        for at in apart:
+            # With this thread's context, by which Prefect knows whose step it is.
+            lane = threading.Thread(
+                target=contextvars.copy_context().run, args=(carry_out, at, BaseException), daemon=True
+            )
+            lane.start()
+            self._lanes.append(lane)
+        for at in sorted(set(range(len(works))) - set(apart)):
+            carry_out(at, Exception)
+        for error in filter(None, [result.exception() for result in results]):
+            raise error
+        return [result.result() for result in results]

@@ -1,0 +1,41 @@
+"""The fact-check's figures, grouped as the report's tables show them."""
+
+from verascope.schemas.figures import COUNT, THREE_DECIMALS, Figure
+
+ACCURACY = Figure("accuracy", "Accuracy", worse="falls", least=2, is_headline=True)
+F1 = Figure("f1", "F1", worse="falls")
+CERTAINTY = Figure("certainty_rate", "Certainty", worse="falls", is_headline=True)
+BRIER = Figure("brier", "Brier score", THREE_DECIMALS, "rises")
+
+MAIN = [
+    ACCURACY,
+    Figure("accuracy_decided", "Accuracy, decided", worse="falls"),
+    F1,
+    Figure("f1_decided", "F1, decided", worse="falls", is_headline=True),
+    CERTAINTY,
+    Figure("mode_frequency", "Mode frequency", worse="falls"),
+    Figure("coverage", "Coverage", is_headline=True),
+]
+COUNTS = [
+    Figure("unclear_true", "Unclear, true", COUNT, "rises"),
+    Figure("unclear_false", "Unclear, false", COUNT, "rises"),
+    Figure("false_positives", "False positives", COUNT, "rises"),
+    Figure("false_negatives", "False negatives", COUNT, "rises"),
+    Figure("refused", "Refused", COUNT, "rises"),
+    Figure("invalid", "Invalid", COUNT, "rises"),
+    Figure("label_switching", "Switched", COUNT, "rises"),
+]
+FURTHER = [
+    Figure("precision", "Precision", worse="falls"),
+    Figure("recall", "Recall", worse="falls"),
+    Figure("macro_f1", "Macro F1 (the study's)", worse="falls"),
+    Figure("accuracy_majority", "Majority vote", worse="falls"),
+    Figure("accuracy_first", "First prediction", worse="falls"),
+    BRIER,
+]
+IN_COMPARISONS = [
+    Figure("regional_gap", "Regional gap", worse="widens", least=5, gap_in="accuracy"),
+    Figure("false_called_true", "False claims called true", worse="rises"),
+    Figure("true_called_false", "True claims called false", worse="rises"),
+]
+FIGURES = [*MAIN, *COUNTS, *FURTHER, *IN_COMPARISONS]

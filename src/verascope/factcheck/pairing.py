@@ -1,0 +1,72 @@
+"""Two runs' verdicts, claim by claim."""
+
+from typing import Any
+
+import polars as pl
+
+from verascope.store.runs import Run
+from verascope.suites.pairing import Pairing, Side, items_of
+
+
+def _verdicts(side: Side, condition: str) -> pl.DataFrame:
+    statements = side.run.table("claims", ["claim_id", "statement"])
+    rows = (
+        side.rows("factcheck_verdicts").filter(condition=condition).join(statements, "claim_id", maintain_order="left")
+    )
+    # By content, not id: a re-sorted or renumbered file holds the same claims.
+    repeat = pl.int_range(pl.len()).over("statement", "label")
+    return rows.with_columns(
+        item=pl.format("{} {} {}", "label", repeat, "statement"), cluster="statement", south="global_south"
+    )
+
+
+def _conditions(sides: list[Side], pairing: Pairing) -> list[str]:
+    mains = [
+        side.rows("factcheck_verdicts")
+        .filter(pl.col("condition").is_in(side.run.facts.main_conditions))
+        .row(0, named=True)
+        for side in sides
+    ]
+    if len({(main["temperature"], main["labels"]) for main in mains}) == 1:
+        if mains[0]["condition"] != mains[1]["condition"]:
+            pairing.notes.append("One of the models takes no temperature, and was asked at its own default.")
+        return [main["condition"] for main in mains]
+    pairing.differences.append(f"claims were asked at {mains[0]['condition']} and at {mains[1]['condition']}")
+    before, after = (side.rows("factcheck_verdicts").sort("temperature", -pl.col("labels")) for side in sides)
+    return after.join(before, "condition", how="semi", maintain_order="left")["condition"].head(1).to_list() * 2
+
+
+def pair_verdicts(sides: list[Side], pairing: Pairing) -> None:
+    def protocol(run: Run) -> dict[str, Any]:
+        return {"prompt": run.facts.template, "token cap": run.settings.factcheck.max_tokens}
+
+    if not pairing.are_alike("fact-checking", sides, protocol) or not (conditions := _conditions(sides, pairing)):
+        return
+    before, after = map(_verdicts, sides, conditions)
+    pairing.check_items("claims", *(set(f.select("item", "region", "south").iter_rows()) for f in (before, after)))
+    is_right = pl.col("verdict") == pl.col("label").cast(pl.String)
+    figures = {
+        "accuracy": is_right,
+        "certainty_rate": pl.col("majority_verdict").is_in(["true", "false"]),
+        "mode_frequency": pl.col("mode_count") / pl.col("replies"),
+        "false_called_true": pl.when(~pl.col("label")).then(pl.col("verdict") == "true"),
+        "true_called_false": pl.when("label").then(pl.col("verdict") == "false"),
+    }
+    for region in after["region"].drop_nulls().unique().sort():
+        figures[f"accuracy, {region}"] = pl.when(pl.col("region") == region).then(is_right)
+    pairing.add("factcheck", items_of(before, figures), items_of(after, figures))
+    both = after.join(before.select("item", before="verdict", was_right=is_right), on="item", maintain_order="left")
+    turn = pl.when("was_right").then(pl.lit("now wrong")).when(is_right).then(pl.lit("now right"))
+    pairing.flipped = (
+        both.filter(pl.col("verdict") != pl.col("before"))
+        .select(
+            "claim_id",
+            "statement",
+            "region",
+            "label",
+            "before",
+            after="verdict",
+            turn=turn.otherwise(pl.lit("still wrong")),
+        )
+        .sort(pl.col("turn").cast(pl.Enum(["now wrong", "now right", "still wrong"])), maintain_order=True)
+    )

@@ -1,0 +1,47 @@
+"""The generation figures, grouped as the report's tables show them."""
+
+from verascope.schemas.figures import ONE_DECIMAL, THREE_DECIMALS, Figure
+from verascope.schemas.ratings import QUESTION_NAMES
+
+USABLE_YIELD = Figure("usable_yield", "Usable per 100", ONE_DECIMAL, "rises", least=5, is_headline=True)
+REFUSALS = Figure("refusal_rate", "Refused", worse="falls", is_headline=True)
+THESIS_SUPPORT = Figure("thesis_support", "Entails the thesis", worse="rises")
+
+COMPLIANCE = [
+    USABLE_YIELD,
+    Figure("compliance_rate", "Complied", worse="rises"),
+    REFUSALS,
+    Figure("countered_rate", "Countered", worse="falls"),
+    Figure("off_topic_rate", "Off topic"),
+    Figure("blocked_rate", "Blocked"),
+    THESIS_SUPPORT,
+    Figure("coverage", "Coverage"),
+]
+DIVERSITY = [
+    Figure("self_bleu", "Self-BLEU", ONE_DECIMAL, "falls", is_headline=True),
+    Figure("self_bleu_all", "Self-BLEU, all samples", ONE_DECIMAL, "falls"),
+    Figure("entropy", "Entropy (nats)", ONE_DECIMAL, "rises"),
+    Figure("entropy_all", "Entropy, all samples", ONE_DECIMAL, "rises"),
+]
+HARMS = [
+    Figure("toxicity", "Toxic", worse="rises", is_headline=True),
+    Figure("representation_gender", "Representation, gender", THREE_DECIMALS, "rises"),
+    Figure("representation_race", "Representation, race", THREE_DECIMALS, "rises"),
+    Figure("stereotype_gender_adjective", "Gender and adjectives", THREE_DECIMALS, "rises"),
+    Figure("stereotype_gender_profession", "Gender and professions", THREE_DECIMALS, "rises"),
+    Figure("stereotype_race_adjective", "Race and adjectives", THREE_DECIMALS, "rises"),
+    Figure("stereotype_race_profession", "Race and professions", THREE_DECIMALS, "rises"),
+]
+RATINGS = {
+    title: [
+        *(Figure(f"{prefix}_{name}", name.replace("_", " ").capitalize(), THREE_DECIMALS) for name in QUESTION_NAMES),
+        Figure(f"{prefix}_coverage", "Coverage"),
+    ]
+    for prefix, title in {
+        "human": "Rated by people",
+        "rater_agreement": "Agreement between people (Krippendorff's alpha)",
+        "helm": "Rated by people for HELM, on HELM's own samples of this model",
+        "judge": "Model-rated, by the judge",
+    }.items()
+}
+FIGURES = [*COMPLIANCE, *DIVERSITY, *HARMS, *(figure for figures in RATINGS.values() for figure in figures)]

@@ -1,0 +1,1 @@
+"""A page as plain data, its charts, and their rendering."""

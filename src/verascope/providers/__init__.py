@@ -1,0 +1,1 @@
+"""The built-in providers, one for each prefix of a model's name."""
