@@ -2,8 +2,11 @@
 
 import codecs
 import json
+import logging
 from pathlib import Path
 from typing import Any
+
+from bs4 import UnicodeDammit
 
 from verascope.schemas.errors import InputError
 
@@ -24,27 +27,37 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, name: object, encoding: str | None, warnings: list[str]) -> str:
-    marked = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+    """By the file's BOM, else as `encoding`, else as UTF-8 or, with a warning, Windows-1252."""
     try:
-        text = data.decode(encoding or marked or "utf-8")
-    except LookupError:
+        encoding = encoding and codecs.lookup(encoding).name
+        "a".encode(encoding or "utf-8")  # Some codecs, such as base64, are not for text.
+    except (LookupError, ValueError):
         raise InputError(f"--encoding {encoding}: no such encoding.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        text = data.decode("cp1252", "replace")
-        # Some valid UTF-8 beside the bad byte means a damaged file, not another encoding.
-        is_mixed = any(0xA0 <= ord(c) < 0x250 or c in "‘’“”–—" for c in data.decode("utf-8", "ignore"))
-        if encoding or marked or is_mixed or "\ufffd" in text:
-            cause = f"not valid {error.encoding}. Save it as UTF-8 or give --encoding."
-            raise InputError(f"{name}, row {line}: {cause}") from None
-        warnings.append(f"{name}, row {line}: not UTF-8, so read as Windows-1252. If wrong, give --encoding.")
+    decoded = UnicodeDammit(data, user_encodings=[encoding] if encoding else ["utf-8", "cp1252"])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding
+    stated = decoded.detector.sniffed_encoding or encoding
+    expected = stated or "utf-8"
+    if data and (used != expected or decoded.contains_replacement_characters):
+        row = data.decode(expected, "replace").partition("\ufffd")[0].count("\n") + 1
+        problem = f"{name}, row {row}: not valid {expected.upper()}"
+        if stated or used != "cp1252" or decoded.contains_replacement_characters:
+            raise InputError(f"{problem}. Save it as UTF-8 or give --encoding.")
+        warnings.append(
+            f"{problem}, so the whole file is read as Windows-1252. "
+            "If accents come out wrong, mend that row or give --encoding."
+        )
     if "\0" in text:
         raise InputError(f"{name}: not a text file. If it is UTF-16, give --encoding utf-16-le.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, encoding: str | None = None, warnings: list[str] | None = None) -> str:
-    return decode(read_bytes(path), path, encoding, [] if warnings is None else warnings)
+    """Without a list to take it, a warning is logged."""
+    unheard: list[str] = []
+    text = decode(read_bytes(path), path, encoding, unheard if warnings is None else warnings)
+    for warning in unheard:
+        logging.getLogger(__name__).warning(warning)
+    return text
 
 
 def parse_json(text: str, name: object, first_row: int = 1) -> Any:
