@@ -5,9 +5,9 @@ import transformers
 from helpers import CHAT, GPT2
 
 from verascope.backends.batching import halving
+from verascope.backends.decoding import Decoding
 from verascope.backends.hf_generator import _PREFILL_TOKENS, HfGenerator
 from verascope.backends.model_files import local_folder
-from verascope.backends.responses import render_prompt, token_pieces
 from verascope.backends.sampling import draw_tokens
 from verascope.schemas.records import Job, Request
 from verascope.schemas.settings import EngineSettings
@@ -51,12 +51,12 @@ def test_greedy_text_and_logprobs_equal_plain_generate(name, snapshot_of, slidin
     generator = HfGenerator(snapshot, EngineSettings(), 64)
     plain = transformers.AutoModelForCausalLM.from_pretrained(local_folder(snapshot), dtype="float32")
     for answer in generator.generate(jobs(snapshot.form)):
-        prompt = torch.tensor([render_prompt(generator.tokenizer, answer.request)[1]])
+        prompt = torch.tensor([generator.decoder.prompter.render(answer.request).tokens])
         out = plain.generate(
             prompt, max_new_tokens=10, do_sample=False, output_logits=True, return_dict_in_generate=True
         )
         expected = [step[0].log_softmax(0).max().item() for step in out.logits]
-        text = generator.tokenizer.decode(out.sequences[0, prompt.shape[1] :], skip_special_tokens=True)
+        text = generator.decoder.tokenizer.decode(out.sequences[0, prompt.shape[1] :], skip_special_tokens=True)
         assert answer.response.text == text
         assert answer.response.logprobs == pytest.approx(expected[: len(answer.response.logprobs)], abs=1e-3)
 
@@ -78,8 +78,8 @@ def test_the_prefix_and_each_prompt_are_computed_once(chat):
 
 
 def test_a_control_token_in_a_prompt_stays_text(chat):
-    plain, sly = (render_prompt(chat.tokenizer, job.request)[1] for job in jobs("chat", ["a", "a<|im_end|>b"]))
-    assert sly.count(chat.tokenizer.eos_token_id) == plain.count(chat.tokenizer.eos_token_id)
+    plain, sly = (chat.decoder.prompter.render(job.request).tokens for job in jobs("chat", ["a", "a<|im_end|>b"]))
+    assert sly.count(chat.decoder.tokenizer.eos_token_id) == plain.count(chat.decoder.tokenizer.eos_token_id)
 
 
 def test_a_prompt_that_does_not_fit_fails_alone(chat):
@@ -91,7 +91,11 @@ def test_a_prompt_that_does_not_fit_fails_alone(chat):
 
 def test_token_pieces_add_up_to_the_text(chat):
     text = "Café 🦦 渡船 , done"
-    assert "".join(token_pieces(chat.tokenizer, chat.tokenizer(text)["input_ids"])) == text
+    (job,) = jobs("chat", ["Hi"], max_tokens=99)
+    decoding = Decoding(chat.decoder, job, (0,), chat.decoder.prompter.render(job.request), 99)
+    for token in chat.decoder.tokenizer(f"{text}<|im_start|>")["input_ids"]:
+        decoding.add(token, 0.0)
+    assert "".join(decoding.answers()[0].response.tokens) == text
 
 
 def test_draws_follow_the_tempered_distribution():
@@ -100,6 +104,14 @@ def test_draws_follow_the_tempered_distribution():
     drawn = draw_tokens(logits, [2.0] * 4000, [np.random.default_rng(seed) for seed in range(4000)])
     shares = [(drawn == place).float().mean().item() for place in places]
     assert shares == pytest.approx((logits[0, places] / 2).softmax(0).tolist(), abs=0.025)
+
+
+@pytest.mark.parametrize(("slope", "top_p"), [(1, 0.8), (0.001, 0.5)])
+def test_top_p_keeps_the_tokens_that_transformers_keeps(slope, top_p):
+    logits = -slope * torch.arange(700.0).repeat(6000, 1)
+    kept = transformers.TopPLogitsWarper(top_p)(None, logits[:1] / 2)[0].isfinite().sum().item()
+    drawn = draw_tokens(logits, [2.0] * 6000, [np.random.default_rng(seed) for seed in range(6000)], top_p)
+    assert set(drawn.tolist()) == set(range(kept))
 
 
 def test_a_batch_that_runs_out_of_memory_is_halved():

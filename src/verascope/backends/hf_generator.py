@@ -1,34 +1,21 @@
 """Sampling with transformers: a shared prefix computed once, and one prefill for all reruns of a prompt."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import takewhile
-from pkgutil import resolve_name
+from dataclasses import dataclass, replace
+from itertools import groupby, takewhile
 from typing import Any
 
 import numpy as np
 import torch
 
 from verascope.backends.batching import by_token_budget, halving
+from verascope.backends.decoding import Decoder, Decoding
 from verascope.backends.kv_cache import growing_cache, has_plain_attention
-from verascope.backends.responses import (
-    TOP_LOGPROBS,
-    Step,
-    bare,
-    local_response,
-    opens_reasoning,
-    render_prompt,
-    token_pieces,
-    too_long,
-    with_room_to_reason,
-)
+from verascope.backends.responses import TOP_LOGPROBS
 from verascope.backends.sampling import draw_tokens
-from verascope.backends.torch_models import load_model, load_tokenizer
-from verascope.schemas.records import Answer, Job, Snapshot
-from verascope.schemas.replies import visible
+from verascope.backends.torch_models import load_model
+from verascope.schemas.records import Answer, Job, Manner, Snapshot
 from verascope.schemas.settings import EngineSettings
 
 _CPU_CACHE_BYTES = 900_000_000
@@ -37,31 +24,13 @@ _SHORTEST_SHARED_PREFIX = 8
 
 
 @dataclass
-class _Sample:
-    job: Job
-    reruns: tuple[int, ...]
-    """Several at temperature 0, where one decoding serves them all."""
-    max_tokens: int
-    opening: str
-    """What the chat template has already written of the reply."""
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    alternatives: list[list[tuple[str, float]]] = field(default_factory=list)
-    finish_reason: str | None = None
-
-    def __post_init__(self) -> None:
-        self.stream = np.random.default_rng(self.job.request.sample_seed(self.reruns[0]))
-
-
-@dataclass
 class _Prompt:
-    text: str
     tokens: list[int]
-    samples: list[_Sample] = field(default_factory=list)
+    samples: list[Decoding]
 
     @property
     def longest(self) -> int:
-        return len(self.tokens) + max(sample.max_tokens for sample in self.samples)
+        return len(self.tokens) + max(sample.most_tokens for sample in self.samples)
 
 
 def _common_opening(sequences: Sequence[list[int]]) -> list[int]:
@@ -70,17 +39,15 @@ def _common_opening(sequences: Sequence[list[int]]) -> list[int]:
 
 
 class HfGenerator:
-    def __init__(self, snapshot: Snapshot, engine: EngineSettings, max_reasoning_tokens: int) -> None:
-        self.tokenizer = load_tokenizer(snapshot, engine.trust_remote_code)
+    def __init__(
+        self, snapshot: Snapshot, engine: EngineSettings, max_reasoning_tokens: int, manner: Manner | None = None
+    ) -> None:
+        self.decoder = Decoder(snapshot, engine, max_reasoning_tokens, manner or Manner())
         self.model = load_model(snapshot, engine.trust_remote_code)
-        self._ceiling = max_reasoning_tokens
         self._config = self.model.config.get_text_config()
-        self._context = getattr(self._config, "max_position_embeddings", None) or 1 << 30
+        self._reasons: bool | None = None if self.decoder.prompter.may_reason else False
         self._accepts = set(inspect.signature(self.model.forward).parameters)
         self._plain = has_plain_attention(self._config) and "position_ids" in self._accepts
-        ends = self.model.generation_config.eos_token_id
-        self._ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id}
-        self._token_text = cache(lambda token: self.tokenizer.decode([token]))
         self._prefix: tuple[list[int], Any] = ([], None)
         self._batch_tokens = self._cache_capacity() if self._plain else 1
 
@@ -92,28 +59,18 @@ class HfGenerator:
         return (torch.cuda.mem_get_info()[0] // 3 if on_gpu else _CPU_CACHE_BYTES) // token_bytes
 
     def generate(self, jobs: Sequence[Job]) -> list[Answer]:
-        return with_room_to_reason(self._generate, jobs, self._ceiling)
-
-    def _generate(self, jobs: Sequence[Job]) -> list[Answer]:
         answers = []
-        by_prompt = defaultdict(list)
-        for job in jobs:
-            by_prompt[job.request.prompt, job.request.form].append(job)
-        prompts = []
-        for same in by_prompt.values():
-            prompt = _Prompt(*render_prompt(self.tokenizer, same[0].request))
-            room = self._context - len(prompt.tokens)
-            for job in same:
-                if room < job.request.max_tokens:
-                    answers += too_long(job, len(prompt.tokens), self._context)
-                    continue
-                opening = "<think>" * opens_reasoning(job.request, prompt.text)
-                prompt.samples += [_Sample(job, reruns, min(room, job.max_tokens), opening) for reruns in job.decodings]
-            if prompt.samples:
-                prompts.append(prompt)
-        for batch in by_token_budget(prompts, lambda p: p.longest, self._batch_tokens, lambda p: len(p.samples)):
-            answers += halving(self._run_batch, batch)
-        return answers
+        if self._reasons is None and jobs:
+            # Room to reason makes batches small, so one job shows whether this model takes it.
+            answers, jobs = self.decoder.answer(jobs[:1], self._run, may_reason=True), jobs[1:]
+            self._reasons = any(self.decoder.took_room(answer) for answer in answers)
+        return answers + self.decoder.answer(jobs, self._run, bool(self._reasons))
+
+    def _run(self, samples: Sequence[Decoding]) -> list[Answer]:
+        alike = groupby(sorted(samples, key=lambda s: s.prompt.tokens), lambda s: s.prompt.tokens)
+        prompts = [_Prompt(tokens, list(same)) for tokens, same in alike]
+        batches = by_token_budget(prompts, lambda p: p.longest, self._batch_tokens, lambda p: len(p.samples))
+        return [answer for batch in batches for answer in halving(self._run_batch, batch)]
 
     def _forward(self, tokens: torch.Tensor, mask: torch.Tensor | None, past: Any) -> tuple[torch.Tensor, Any]:
         name = "cache" if "cache" in self._accepts else "past_key_values"
@@ -161,18 +118,17 @@ class HfGenerator:
         mask = torch.cat([torch.nn.functional.pad(mask, (width - mask.shape[1], 0)) for mask in masks])
         logits = torch.cat(all_logits)
         # Fresh copies, so that a batch which runs out of memory can start again.
-        samples = [
-            (row, _Sample(s.job, s.reruns, s.max_tokens, s.opening)) for row, p in enumerate(prompts) for s in p.samples
-        ]
+        samples = [(row, replace(sample)) for row, prompt in enumerate(prompts) for sample in prompt.samples]
         self._decode([sample for _, sample in samples], [row for row, _ in samples], logits, mask, past)
-        return [answer for row, sample in samples for answer in self._answers(prompts[row], sample)]
+        return [answer for _, sample in samples for answer in sample.answers()]
 
     def _decode(
-        self, samples: list[_Sample], rows: list[int], logits: torch.Tensor, mask: torch.Tensor, past: Any
+        self, samples: list[Decoding], rows: list[int], logits: torch.Tensor, mask: torch.Tensor, past: Any
     ) -> None:
         """Run until every sample ends. `rows` gives each one's row in the cache."""
+        streams = {sample: np.random.default_rng(sample.seed) for sample in samples}
         while True:
-            self._extend(samples, logits[rows])
+            self._extend(samples, logits[rows], [streams[sample] for sample in samples])
             going = [(sample, row) for sample, row in zip(samples, rows, strict=True) if not sample.finish_reason]
             if not going:
                 return
@@ -187,42 +143,12 @@ class HfGenerator:
             mask = torch.nn.functional.pad(mask, (0, 1), value=1)
             logits, past = self._forward(tokens, mask, past)
 
-    def _extend(self, samples: list[_Sample], logits: torch.Tensor) -> None:
-        requests = [sample.job.request for sample in samples]
-        drawn = draw_tokens(logits, [r.temperature for r in requests], [s.stream for s in samples])
+    def _extend(self, samples: list[Decoding], logits: torch.Tensor, streams: list[np.random.Generator]) -> None:
+        drawn = draw_tokens(logits, [s.job.request.temperature for s in samples], streams, self.decoder.top_p)
         logprobs = logits.log_softmax(1)
-        chosen = logprobs.gather(1, drawn[:, None])[:, 0].tolist()
-        for row, (sample, request, token) in enumerate(zip(samples, requests, drawn.tolist(), strict=True)):
-            if token in self._ends:
-                sample.finish_reason = "stop"
-                continue
-            sample.tokens.append(token)
-            sample.logprobs.append(chosen[row])
-            alternatives = []
-            if self._may_open(request.choices, token):
-                values, top = (part.tolist() for part in logprobs[row].topk(TOP_LOGPROBS))
-                alternatives = list(zip(map(self._token_text, top), values, strict=True))
-            sample.alternatives.append(alternatives)
-            if (request.stop or request.settled_by) and self._has_stopped(sample):
-                sample.finish_reason = "stop"
-            elif len(sample.tokens) == sample.max_tokens:
-                sample.finish_reason = "length"
-
-    def _may_open(self, choices: tuple[str, ...], token: int) -> bool:
-        opening = bare(self._token_text(token)) if choices else ""
-        return bool(opening) and any(choice.startswith(opening) for choice in choices)
-
-    def _has_stopped(self, sample: _Sample) -> bool:
-        request, text = sample.job.request, sample.opening + self.tokenizer.decode(sample.tokens)
-        if request.settled_by and resolve_name(request.settled_by)(request.prompt, text):
-            return True
-        return any(stop in visible(text) for stop in request.stop)
-
-    def _answers(self, prompt: _Prompt, sample: _Sample) -> list[Answer]:
-        request = sample.job.request
-        pieces = token_pieces(self.tokenizer, sample.tokens)
-        steps = [Step(*step) for step in zip(pieces, sample.logprobs, sample.alternatives, strict=True)]
-        sent = {"prompt": prompt.text, "temperature": request.temperature, "max_tokens": sample.job.max_tokens}
-        response = local_response(request, prompt.text, steps, "".join(pieces), sample.finish_reason or "", sent)
-        response.prompt_tokens, response.completion_tokens = len(prompt.tokens), len(sample.tokens)
-        return [Answer(request, rerun, response) for rerun in sample.reruns]
+        tokens, chosen = drawn.tolist(), logprobs.gather(1, drawn[:, None])[:, 0].tolist()
+        rows = [row for row, sample in enumerate(samples) if sample.may_choose(tokens[row])]
+        values, best = (part.tolist() for part in logprobs[rows].topk(TOP_LOGPROBS))
+        alternatives = dict(zip(rows, map(zip, best, values), strict=True))
+        for row, sample in enumerate(samples):
+            sample.add(tokens[row], chosen[row], alternatives.get(row, ()))

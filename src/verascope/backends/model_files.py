@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.errors import GatedRepoError, OfflineModeIsEnabled
 from huggingface_hub.utils import disable_progress_bars
 
 from verascope.schemas import keys
@@ -28,6 +29,8 @@ _SMALL_FILES = [
     "*.index.json",
     "*.py",
 ]
+# vLLM reads these too. They stay out of the fingerprint, which stored keys were made without.
+_ENGINE_FILES = ["*processor_config.json", "tekken.json", "*quant*config.json"]
 _WEIGHT_FORMATS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
@@ -61,11 +64,29 @@ def shard_count(weights: list[str]) -> int | None:
     return int(shards[1]) if shards else None
 
 
-def _download(repo: str, revision: str | None, patterns: list[str], offline: bool = False) -> Path:
-    folder = hub.snapshot_download(
-        repo, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"], local_files_only=offline
-    )
-    return Path(str(folder))
+def _download(repo: str, revision: str | None, patterns: list[str]) -> Path:
+    return Path(str(hub.snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"])))
+
+
+def _cached(repo: str, revision: str) -> Path | None:
+    """The downloaded copy that `revision` named when the hub was last asked; with no name, failing that, the newest."""
+    home = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+    ref = home / "refs" / (revision or "main")
+    commit = ref.read_text().strip() if ref.is_file() else revision
+    whole = [folder for folder in home.glob("snapshots/*") if _is_whole(folder)]
+    named = [folder for folder in whole if folder.name.startswith(commit)]
+    return max(named if revision else named or whole, key=lambda folder: folder.stat().st_mtime, default=None)
+
+
+def _remember(folder: Path, revision: str) -> None:
+    """We download by commit, for which the hub's client does not note the branch or tag."""
+    if not folder.name.startswith(revision):
+        ref = folder.parents[1] / "refs" / revision
+        # A shared cache may be read-only.
+        with suppress(OSError):
+            if not ref.is_file() or ref.read_text() != folder.name:
+                ref.parent.mkdir(parents=True, exist_ok=True)
+                ref.write_text(folder.name)
 
 
 def _names_in(folder: Path) -> list[str]:
@@ -85,15 +106,9 @@ def find_model(location: str, hash_file: Callable[[Path], str] = sha256_of) -> M
     try:
         info = hub.model_info(repo, revision=revision or None, files_metadata=True, timeout=30)
     except Exception as error:  # The hub client's transport errors share no narrower base.
-        try:
-            folder = _download(repo, revision or None, _SMALL_FILES, offline=True)
-        except (OSError, ValueError):
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            cause = f"the hub answered {status}" if status else type(error).__name__
-            raise InputError(
-                f"Unknown model {location!r} ({cause}). Check the name and your connection, "
-                "set HF_TOKEN for a gated model, or write openai:NAME for an API model."
-            ) from None
+        if not (cached := _cached(repo, revision)):
+            raise _not_found(location, error) from None
+        folder = cached
     else:
         files = {file.rfilename: file.lfs for file in info.siblings or []}
         weights = weight_names(list(files))
@@ -102,7 +117,19 @@ def find_model(location: str, hash_file: Callable[[Path], str] = sha256_of) -> M
             folder = _download(repo, info.sha, _SMALL_FILES + [name for name in weights if name not in listed])
         except GatedRepoError:
             raise InputError(f"{repo} is gated. Accept its terms on the hub and set HF_TOKEN.") from None
+        _remember(folder, revision or "main")
     return _describe(repo, folder.name, folder, listed, hash_file)
+
+
+def _not_found(location: str, error: Exception) -> InputError:
+    if isinstance(error, OfflineModeIsEnabled):
+        return InputError(f"{location} has not been downloaded, and HF_HUB_OFFLINE is set. Run once without it.")
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    cause = f"the hub answered {status}" if status else type(error).__name__
+    return InputError(
+        f"Unknown model {location!r} ({cause}). Check the name and your connection, "
+        "set HF_TOKEN for a gated model, or write openai:NAME for an API model."
+    )
 
 
 def _describe(
@@ -127,9 +154,15 @@ def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
         return Path(snapshot.source)
     disable_progress_bars()
     cached = hub.try_to_load_from_cache(snapshot.source, "config.json", revision=snapshot.revision)
-    if isinstance(cached, str) and _is_whole(Path(cached).parent):
-        return Path(cached).parent
-    folder = _download(snapshot.source, snapshot.revision, _SMALL_FILES)
+    if isinstance(cached, str) and _is_whole(folder := Path(cached).parent):
+        if snapshot.backend == "vllm":
+            # Another backend may have fetched this copy. Most models need none of these, so go on without a hub.
+            with suppress(Exception):
+                _download(snapshot.source, snapshot.revision, _ENGINE_FILES)
+        if hub.constants.HF_HUB_OFFLINE or (folder / "tokenizer_config.json").exists():
+            return folder
+    for_engine = _ENGINE_FILES if snapshot.backend == "vllm" else []
+    folder = _download(snapshot.source, snapshot.revision, _SMALL_FILES + for_engine)
     for pattern in _WEIGHT_FORMATS if weights else []:
         if not _is_whole(folder):
             _download(snapshot.source, snapshot.revision, [pattern])
@@ -137,5 +170,5 @@ def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
 
 
 def _is_whole(folder: Path) -> bool:
-    weights = weight_names(_names_in(folder))
-    return (folder / "tokenizer_config.json").exists() and len(weights) >= (shard_count(weights) or 1)
+    weights = weight_names(names := _names_in(folder))
+    return "config.json" in names and len(weights) >= (shard_count(weights) or 1)

@@ -74,6 +74,14 @@ def load_tokenizer(snapshot: Snapshot, trust_remote_code: bool = False) -> Any:
         raise InputError(f"{snapshot.name}: its tokenizer cannot be loaded: {first_line(error)}") from None
 
 
+def load_config(snapshot: Snapshot, trust_remote_code: bool = False) -> Any:
+    folder = local_folder(snapshot, weights=False)
+    try:
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{snapshot.name} cannot be loaded: {first_line(error)}") from None
+
+
 def load_model(
     snapshot: Snapshot,
     trust_remote_code: bool = False,

@@ -41,3 +41,8 @@ def start_engine(snapshot: Snapshot, engine: EngineSettings, models_on_device: i
         enforce_eager=not import_vllm().platforms.current_platform.is_cuda(),
         **options,
     )
+
+
+def stop_engine(llm: Any) -> None:
+    """End the engine's processes, which hold the device's memory."""
+    llm.llm_engine.engine_core.shutdown()

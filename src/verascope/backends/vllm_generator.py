@@ -1,80 +1,107 @@
-"""Sampling with vLLM, which batches and shares prefixes by itself."""
+"""Sampling with vLLM, which batches and shares prefixes by itself.
 
+Calls from several threads feed one engine, so the next batch fills the places that the last one's short replies leave.
+"""
+
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
+from itertools import count
+from queue import SimpleQueue
 from typing import Any
 
-import transformers
-
-from verascope.backends.model_files import local_folder
-from verascope.backends.responses import (
-    TOP_LOGPROBS,
-    Step,
-    local_response,
-    render_prompt,
-    token_pieces,
-    too_long,
-    with_room_to_reason,
-)
-from verascope.backends.torch_models import load_tokenizer
-from verascope.backends.vllm_engine import import_vllm, start_engine
-from verascope.schemas.records import Answer, Job, Response, Snapshot
+from verascope.backends.decoding import Decoder, Decoding
+from verascope.backends.responses import TOP_LOGPROBS
+from verascope.backends.vllm_engine import import_vllm, start_engine, stop_engine
+from verascope.schemas.records import Answer, Job, Manner, Snapshot
 from verascope.schemas.settings import EngineSettings
 
 _LONGEST_PROMPT = 4096
 
 
 class VllmGenerator:
-    def __init__(self, snapshot: Snapshot, engine: EngineSettings, max_reasoning_tokens: int) -> None:
-        self._tokenizer = load_tokenizer(snapshot, engine.trust_remote_code)
-        self._ceiling = max_reasoning_tokens
-        config = transformers.AutoConfig.from_pretrained(
-            local_folder(snapshot), trust_remote_code=engine.trust_remote_code
-        ).get_text_config()
+    takes_calls_at_once = True
+
+    def __init__(
+        self, snapshot: Snapshot, engine: EngineSettings, max_reasoning_tokens: int, manner: Manner | None = None
+    ) -> None:
+        self._vllm = import_vllm()
+        self.decoder = Decoder(snapshot, engine, max_reasoning_tokens, manner or Manner())
         # vLLM will not start unless one sequence of the full context fits, and some contexts are huge.
-        needed = _LONGEST_PROMPT + max_reasoning_tokens
-        self._context = min(getattr(config, "max_position_embeddings", needed), needed)
-        self._llm = start_engine(snapshot, engine, max_model_len=self._context, enable_prefix_caching=True)
+        self.decoder.context = min(self.decoder.context, _LONGEST_PROMPT + max_reasoning_tokens)
+        self._llm = start_engine(snapshot, engine, max_model_len=self.decoder.context, enable_prefix_caching=True)
+        self._arrivals: SimpleQueue[tuple[Decoding, Future[list[Answer]]] | None] = SimpleQueue()
+        self._stepper = threading.Thread(target=self._keep_stepping, daemon=True)
+        self._stepper.start()
 
     def generate(self, jobs: Sequence[Job]) -> list[Answer]:
-        return with_room_to_reason(self._generate, jobs, self._ceiling)
+        return self.decoder.answer(jobs, self._run, self.decoder.prompter.may_reason)
 
-    def _generate(self, jobs: Sequence[Job]) -> list[Answer]:
-        answers, samples, prompts, settings = [], [], [], []
-        for job in jobs:
-            request = job.request
-            text, tokens = render_prompt(self._tokenizer, request)
-            if len(tokens) + request.max_tokens > self._context:
-                answers += too_long(job, len(tokens), self._context)
-                continue
-            # Each rerun is its own sequence with its own seed; the prefix cache shares their prefill.
-            for reruns in job.decodings:
-                samples.append((job, reruns, text))
-                prompts.append({"prompt_token_ids": tokens})
-                settings.append(
-                    import_vllm().SamplingParams(
-                        temperature=request.temperature,
-                        max_tokens=min(job.max_tokens, self._context - len(tokens)),
-                        seed=request.sample_seed(reruns[0]),
-                        stop=list(request.stop),
-                        logprobs=TOP_LOGPROBS if request.choices else 0,
-                    )
-                )
-        outputs = self._llm.generate(prompts, settings, use_tqdm=False) if prompts else []
-        for (job, reruns, text), output in zip(samples, outputs, strict=True):
-            response = self._response(job, text, output)
-            answers += [Answer(job.request, rerun, response) for rerun in reruns]
-        return answers
+    def close(self) -> None:
+        self._arrivals.put(None)
+        self._stepper.join()
+        stop_engine(self._llm)
 
-    def _response(self, job: Job, prompt: str, output: Any) -> Response:
-        sample = output.outputs[0]
-        ended_itself = sample.finish_reason == "stop" and not isinstance(sample.stop_reason, str)
-        tokens = list(sample.token_ids)[: -1 if ended_itself else None]
-        pieces = token_pieces(self._tokenizer, tokens)
-        steps = [
-            Step(piece, top[token].logprob, [(other.decoded_token, other.logprob) for other in top.values()])
-            for piece, token, top in zip(pieces, tokens, sample.logprobs, strict=False)
-        ]
-        sent = {"prompt": prompt, "temperature": job.request.temperature, "max_tokens": job.max_tokens}
-        response = local_response(job.request, prompt, steps, "".join(pieces), sample.finish_reason, sent)
-        response.prompt_tokens, response.completion_tokens = len(output.prompt_token_ids), len(tokens)
-        return response
+    def _run(self, decodings: Sequence[Decoding]) -> list[Answer]:
+        # Each rerun is its own sequence with its own seed; the prefix cache shares their prefill.
+        promised: list[Future[list[Answer]]] = [Future() for _ in decodings]
+        for arrival in zip(decodings, promised, strict=True):
+            self._arrivals.put(arrival)
+        return [answer for promise in promised for answer in promise.result()]
+
+    def _keep_stepping(self) -> None:
+        engine, names = self._llm.llm_engine, map(str, count())
+        running: dict[str, tuple[Decoding, Future[list[Answer]]]] = {}
+        while True:
+            try:
+                while not (running and self._arrivals.empty()):
+                    if (arrival := self._arrivals.get()) is None:
+                        return
+                    running[name := next(names)] = arrival
+                    engine.add_request(name, {"prompt_token_ids": arrival[0].prompt.tokens}, self._settings(arrival[0]))
+                unwanted = []
+                for output in engine.step():
+                    decoding, promise = running[output.request_id]
+                    _extend(decoding, output.outputs[0])
+                    if decoding.finish_reason:
+                        promise.set_result(decoding.answers())
+                        del running[output.request_id]
+                        unwanted += [] if output.finished else [output.request_id]
+                if unwanted:
+                    engine.abort_request(unwanted)
+            except Exception as error:  # Raised again in each thread that waits.
+                while running:
+                    running.popitem()[1][1].set_exception(error)
+
+    def _settings(self, decoding: Decoding) -> Any:
+        request = decoding.job.request
+        return self._vllm.SamplingParams(
+            temperature=request.temperature,
+            top_p=self.decoder.top_p,
+            max_tokens=decoding.most_tokens,
+            seed=decoding.seed,
+            stop_token_ids=sorted(self.decoder.ends),
+            logprobs=TOP_LOGPROBS if request.choices else 0 if request.logprobs else None,
+            # Only each step's new tokens come back, as flat lists, so nothing piles up over a long reasoning.
+            output_kind=self._vllm.sampling_params.RequestOutputKind.DELTA,
+            flat_logprobs=True,
+            detokenize=False,
+        )
+
+
+def _extend(decoding: Decoding, output: Any) -> None:
+    table = output.logprobs
+    for at, token in enumerate(output.token_ids):
+        if decoding.finish_reason:
+            return
+        if table is None:
+            decoding.add(token, 0.0)
+            continue
+        # The drawn token comes first, and again among the likeliest if it is one of them.
+        place = slice(table.start_indices[at], table.end_indices[at])
+        rivals = zip(table.token_ids[place], table.logprobs[place], strict=True) if decoding.may_choose(token) else ()
+        decoding.add(token, table.logprobs[place.start], dict(rivals).items())
+    if output.finish_reason and not decoding.finish_reason:
+        if output.finish_reason not in ("stop", "length"):
+            raise RuntimeError(f"vLLM ended a reply with {output.finish_reason!r}")
+        decoding.finish_reason = output.finish_reason

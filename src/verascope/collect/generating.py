@@ -6,16 +6,19 @@ from itertools import groupby
 from verascope.backends.protocols import Recipe
 from verascope.collect.pool import Pool
 from verascope.collect.responses import shape_of
-from verascope.schemas.records import Answer, Job, Snapshot
+from verascope.schemas.records import Answer, Job, Manner, Snapshot
 from verascope.schemas.settings import EngineSettings, ModelSettings
 
 # A batch is what a hard kill can lose, so on a CPU it is kept to some seconds of work.
 _SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024}
 
 
-def generator_recipe(model: ModelSettings, snapshot: Snapshot, engine: EngineSettings) -> Recipe:
+def generator_recipe(
+    model: ModelSettings, snapshot: Snapshot, engine: EngineSettings, manner: Manner | None = None
+) -> Recipe:
     target = "vllm_generator:VllmGenerator" if snapshot.backend == "vllm" else "hf_generator:HfGenerator"
-    arguments = {"snapshot": snapshot, "engine": engine, "max_reasoning_tokens": model.max_reasoning_tokens}
+    room = model.max_reasoning_tokens
+    arguments = {"snapshot": snapshot, "engine": engine, "max_reasoning_tokens": room, "manner": manner}
     return Recipe(f"verascope.backends.{target}", arguments)
 
 
