@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from verascope.schemas.errors import InputError
 from verascope.schemas.plugins import PROVIDERS, split_name
@@ -18,6 +27,7 @@ from verascope.schemas.records import Manner
 from verascope.schemas.secrets import REFERENCE, VARIABLE_NAME, check_no_literal_secret
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+JsonTable = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
@@ -110,7 +120,7 @@ class ModelSettings(Settings):
     """Such as low or high. `none` turns thinking off."""
     top_p: Annotated[float | None, Shapes] = optional(gt=0, le=1)
     """Sample only from the likeliest tokens that hold this share."""
-    extra_body: Annotated[dict[str, JsonValue], Shapes] = optional({})
+    extra_body: Annotated[JsonTable, Shapes] = optional({})
     """More fields for each request's body."""
     headers: Annotated[dict[str, str], Shapes] = optional({})
     """More HTTP headers. ${NAME} stands for an environment variable, and is how a secret is given."""
@@ -322,7 +332,7 @@ class RunSettings(Settings):
     """A model that reads the replies which no rule can. Default: a small local one."""
     batch_wait: float | None = optional(ge=0)
     """Seconds to wait for a batch before leaving it to the next run. Default: until it ends, and 60 at night."""
-    options: dict[str, dict[str, JsonValue]] = optional({})
+    options: dict[str, JsonTable] = optional({})
     """The settings of other packages' suites, by suite."""
 
     @model_validator(mode="after")

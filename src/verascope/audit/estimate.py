@@ -41,7 +41,7 @@ def estimate(settings: RunSettings, suites: Sequence[str]) -> pl.DataFrame:
         run = open_run(settings, suites, session, probe=False)
         try:
             context, rows, asking = Context(session, store, run), [], asking_suites(run)
-            helpers: dict[Role, Any] = {"judge": run.judge, "reader": run.reader}
+            helpers: dict[Role, tuple[ModelSettings, Snapshot] | None] = {"judge": run.judge, "reader": run.reader}
             for model, snapshot in run.models:
                 later = [request for suite in asking for request in suite.follow_ups(run, model, snapshot, store)]
                 rows.append(_row(context, model.title, model, snapshot, [*requests_of(run, snapshot), *later]))

@@ -20,7 +20,7 @@ _VERBATIM = {"extra_body", "headers", "query", "options", "columns", "label_map"
 
 def _known_keys() -> set[str]:
     schema = NightlySettings.model_json_schema()
-    return {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
+    return {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
 
 
 def _explain(error: ValidationError) -> str:
