@@ -12,8 +12,6 @@ from endpoint import Endpoint
 from helpers import made_up_claims
 
 WORK = Path(os.environ["VERASCOPE_HOME"])
-# One Prefect database for all the stores, so that its first set-up is not counted again and again.
-os.environ["PREFECT_HOME"] = str(WORK / "prefect")
 
 
 def fresh_folder() -> Path:

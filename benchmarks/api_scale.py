@@ -20,7 +20,6 @@ def measure(claims: int) -> tuple[float, float, float]:
     return time.monotonic() - started, peak / 2**20, own_peak / 2**20
 
 
-measure(4)  # Sets Prefect's database up.
 small, large = measure(600), measure(6000)
 for what, few, many in zip(("seconds", "MB in all", "MB in the driver"), small, large, strict=True):
     print(f"{what}: {few:.0f} for 600 claims, {many:.0f} for 6,000: {many / few:.2f} times")

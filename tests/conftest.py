@@ -14,7 +14,8 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def own_prefect_and_ray(tmp_path_factory):
-    for name in ("PREFECT_API_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    keys = [f"{maker}_API_KEY" for maker in ("OPENAI", "ANTHROPIC", "GEMINI")]
+    for name in ("PREFECT_API_URL", *keys, "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
         os.environ.pop(name, None)
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
@@ -49,6 +50,16 @@ def endpoint():
     server = Endpoint()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def makers():
+    from makers import Makers
+
+    server = Makers()
+    yield server
+    server.stop()
+    assert server.invalid == []
 
 
 @pytest.fixture

@@ -23,6 +23,11 @@ def statement_of(body):
     return prompt_of(body).split("```")[1]
 
 
+def usual_usage(body):
+    read = len(prompt_of(body)) // 4
+    return {"prompt_tokens": read, "completion_tokens": 2, "total_tokens": read + 2}
+
+
 class Endpoint:
     """`reply(body, index)` gives a choice's text, or the whole choice. `intercept(body)` may answer instead."""
 
@@ -30,7 +35,7 @@ class Endpoint:
         self.reply = lambda body, index: "true"
         self.intercept = lambda body: None
         self.snapshot = lambda body: body["model"] + "-2026-01-01"
-        self.usage = lambda body: {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": 2}
+        self.usage = usual_usage
         self.honours_n = True
         self.key = None
         self.listed = None
@@ -38,14 +43,17 @@ class Endpoint:
         self.bodies, self.times = [], []
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
-        app = web.Application()
-        app.add_routes([web.post(route, self._handle) for route in ("/v1/chat/completions", "/v1/completions")])
-        app.add_routes([web.get("/v1/models", self._list)])
+        app = web.Application(client_max_size=1 << 28)
+        app.add_routes(self._routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def _routes(self):
+        asking = [web.post(route, self._handle) for route in ("/v1/chat/completions", "/v1/completions")]
+        return [*asking, web.get("/v1/models", self._list)]
 
     @property
     def asked(self):
@@ -66,13 +74,14 @@ class Endpoint:
         if self.key and (given := request.headers["Authorization"]) != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {given}", code="invalid_api_key")
         if (answer := self.intercept(body)) is not None:
-            return answer
+            return await answer(request) if callable(answer) else answer
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        await asyncio.sleep(self.delay)
+        await asyncio.sleep(self.delay(body) if callable(self.delay) else self.delay)
         self.in_flight -= 1
         choices = [self._choice(body, index) for index in range(body.get("n", 1) if self.honours_n else 1)]
-        return web.json_response({"model": self.snapshot(body), "choices": choices, "usage": self.usage(body)})
+        reply = {"id": "c", "model": self.snapshot(body), "choices": choices, "usage": self.usage(body)}
+        return web.json_response(reply)
 
     def _choice(self, body, index):
         reply = "ready" if is_probe(body) else self.reply(body, index)

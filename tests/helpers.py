@@ -9,10 +9,12 @@ import polars as pl
 import pytest
 from endpoint import statement_of
 
+from verascope.cli.main import main
 from verascope.collect.providers import Context
 from verascope.collect.session import Session
 from verascope.collect.workers import Workers
 from verascope.pipeline.run import carry_out
+from verascope.schemas.records import Request
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run, load_run
@@ -80,6 +82,24 @@ def ask(model, snapshot, requests, **settings):
     with Session(settings := RunSettings(**settings)) as session:
         Workers(run := Run.create(settings, []), session).ask(model, snapshot, requests)
     return run
+
+
+def replies(model, prompts=("q",), **fields):
+    """Resolve the model, ask it what is missing, and read every rerun back from the store."""
+    snapshot = resolve(model)
+    requests = [Request(p, snapshot.form, **{"temperature": 0, "max_tokens": 16} | fields) for p in prompts]
+    ask(model, snapshot, requests)
+    with Store() as store:
+        return [r for request in requests for _, r in sorted(store.responses(snapshot.id, request).items())]
+
+
+def numbered(count):
+    return [f"q{number}" for number in range(count)]
+
+
+def command(*arguments):
+    """In this process."""
+    return main(list(map(str, arguments)))
 
 
 def made_up_claims(path, count):

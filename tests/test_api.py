@@ -6,30 +6,17 @@ import time
 import pytest
 from aiohttp import web
 from endpoint import error, is_probe, prompt_of
-from helpers import api_model, resolve
-from helpers import ask as ask_model
+from helpers import api_model, numbered, replies, resolve
 
 from verascope.backends.api_errors import retry_after
 from verascope.collect.providers import Context
 from verascope.collect.session import Session
 from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.records import Request
 
 
 @pytest.fixture
-def ask(store, endpoint):
-    def run(prompts=("q",), model=None, **fields):
-        model = model or api_model(endpoint)
-        snapshot = resolve(model)
-        requests = [Request(p, snapshot.form, **{"temperature": 0, "max_tokens": 16} | fields) for p in prompts]
-        ask_model(model, snapshot, requests)
-        return [r for request in requests for _, r in sorted(store.responses(snapshot.id, request).items())]
-
-    return run
-
-
-def numbered(count):
-    return [f"q{number}" for number in range(count)]
+def ask(endpoint):
+    return lambda prompts=("q",), model=None, **fields: replies(model or api_model(endpoint), prompts, **fields)
 
 
 def test_only_what_is_missing_is_asked(ask, endpoint):

@@ -9,7 +9,7 @@ from verascope.schemas.figures import Figure
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.store.runs import Run
 from verascope.suites.contract import Suite
-from verascope.suites.pairing import Pairing, Side
+from verascope.suites.pairing import Pairing, Side, items_of
 
 __all__ = [
     "Context",
@@ -28,6 +28,7 @@ __all__ = [
     "Table",
     "Usage",
     "Workers",
+    "items_of",
     "metric_rows",
     "metrics_frame",
 ]

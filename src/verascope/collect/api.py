@@ -82,7 +82,7 @@ class ApiExecutor:
 
     async def _ask(self, job: Job, deliver: Deliver) -> None:
         earlier: list[str] = []
-        blanks = 0
+        blanks = refusals = 0
         while job.reruns:
             call, lessons = self.call_for(job), self.experiments.lessons
             if blanks:
@@ -92,6 +92,8 @@ class ApiExecutor:
                 reply = await self.line.send(job.request, call, earlier, is_rerun=asked[0] > 0)
             except ApiError as error:
                 if error.trouble is Trouble.REFUSED and await self._has_learnt(call, lessons):
+                    continue
+                if error.trouble is Trouble.REFUSED and (refusals := refusals + 1) == 1:
                     continue
                 # Some models answer with an error, and not with a cut reply, when this prompt needs more room.
                 if error.status == 400 and self.snapshot and self._has_more_room(call):
