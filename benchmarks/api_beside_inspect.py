@@ -56,8 +56,7 @@ our_seconds(4, used_home := fresh_folder())
 inspect_seconds(4)
 rounds = [(inspect_seconds(48), our_seconds(48, used_home), our_seconds(48)) for _ in range(ROUNDS)]
 theirs, used, new = map(statistics.median, zip(*rounds, strict=True))
-print(
-    f"48 claims: Inspect {theirs:.1f} s; ours {used:.1f} s ({used / theirs:.2f}), new home {new:.1f} s ({new / theirs:.2f})"
-)
+print(f"48 claims: Inspect {theirs:.1f} s; ours {used:.1f} s ({used / theirs:.2f})")
+print(f"  on a new home {new:.1f} s ({new / theirs:.2f})")
 theirs, ours = inspect_seconds(600), our_seconds(600)
 print(f"3,000 requests: Inspect {theirs:.1f} s; ours {ours:.1f} s ({ours / theirs:.2f})")

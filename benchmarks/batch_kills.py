@@ -68,9 +68,8 @@ def measure(maker: str, rng: random.Random) -> None:
     same = [name for name in first.tables if first.table(name).equals(second.table(name))]
     answered = Counter(ask.prompt for ask in server.asked)
     print(f"{maker}: {killed} kills; {len(same)} of {len(first.tables)} tables are identical")
-    print(
-        f"  batches of {[len(batch.bodies) for batch in server.batches]}; {answered.total()} answers paid for {5 * CLAIMS}"
-    )
+    sizes = [len(batch.bodies) for batch in server.batches]
+    print(f"  batches of {sizes}; {answered.total()} answers paid for, of {5 * CLAIMS} needed")
 
 
 for name in ("openai", "anthropic"):
