@@ -4,19 +4,29 @@ import html
 import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from verascope.schemas.errors import InputError
 
 VARIABLE_NAME = r"[A-Z_][A-Z0-9_]*"
 REFERENCE = re.compile(rf"\$\{{({VARIABLE_NAME})\}}")
-_SECRET_NAME = re.compile(r"auth|key$|apikey|token$|secret|passw|cookie|credential|^sig(nature)?$|^code$", re.I)
+_SECRET_NAME = "auth|key$|token$|secret|passw|cookie|credential|^sig$|^signature$|^code$"
+NO_LITERAL_SECRET: dict[str, Any] = {
+    # JSON Schema has no flag for either case.
+    "patternProperties": {
+        re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", _SECRET_NAME): {
+            "pattern": REFERENCE.pattern
+        }
+    }
+}
+"""For Prefect, which checks a form against its schema before it stores it."""
 _SHORTEST = 4
 
 
 def check_no_literal_secret(setting: str, values: dict[str, str]) -> dict[str, str]:
     for name, value in values.items():
         # Not a ValueError: pydantic's report of one would repeat the value.
-        if (_SECRET_NAME.search(name) or value.lower().startswith("bearer ")) and not REFERENCE.search(value):
+        if (re.search(_SECRET_NAME, name, re.I) or value.lower().startswith("bearer ")) and not REFERENCE.search(value):
             raise InputError(f"{setting}.{name} looks like a secret. Put it in the environment, and write ${{NAME}}.")
     return values
 

@@ -24,7 +24,7 @@ from pydantic import (
 from verascope.schemas.errors import InputError
 from verascope.schemas.plugins import PROVIDERS, split_name
 from verascope.schemas.records import Manner
-from verascope.schemas.secrets import REFERENCE, VARIABLE_NAME, check_no_literal_secret
+from verascope.schemas.secrets import NO_LITERAL_SECRET, REFERENCE, VARIABLE_NAME, check_no_literal_secret
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 JsonTable = Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})]
@@ -34,6 +34,7 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 # Each model setting is one of these. `Shapes` joins the snapshot's key, and only when it is set.
 Shapes, Names, Neutral = "shapes answers", "is part of the snapshot or the request already", "changes no answer"
 API_VERSION = "api-version"
+_URL_WITHOUT_SECRETS = rf"^(https?://[^/@?]+(/[^?]*)?(\?{API_VERSION}=[\w.-]+)?)?$"
 
 
 def optional(default: Any = None, **rules: Any) -> Any:
@@ -91,7 +92,7 @@ class ModelSettings(Settings):
     """The most room given to a reply that spends its tokens on reasoning."""
     snapshot_tag: Annotated[str, Names] = ""
     """Change it to open a new snapshot where an endpoint only echoes the model's name."""
-    base_url: Annotated[str | None, Names] = None
+    base_url: Annotated[str | None, Names] = Field(default=None, json_schema_extra={"pattern": _URL_WITHOUT_SECRETS})
     """The endpoint. Default: as for its maker's SDK, such as OPENAI_BASE_URL, else the maker's own."""
     api_key_env: Annotated[str | None, Neutral] = Field(
         default=None, title="Name of the key's variable", json_schema_extra={"pattern": f"^({VARIABLE_NAME})?$"}
@@ -122,9 +123,9 @@ class ModelSettings(Settings):
     """Sample only from the likeliest tokens that hold this share."""
     extra_body: Annotated[JsonTable, Shapes] = optional({})
     """More fields for each request's body."""
-    headers: Annotated[dict[str, str], Shapes] = optional({})
+    headers: Annotated[dict[str, str], Shapes] = optional({}, json_schema_extra=NO_LITERAL_SECRET)
     """More HTTP headers. ${NAME} stands for an environment variable, and is how a secret is given."""
-    query: Annotated[dict[str, str], Shapes] = optional({})
+    query: Annotated[dict[str, str], Shapes] = optional({}, json_schema_extra=NO_LITERAL_SECRET)
     """More query parameters. ${NAME} stands for an environment variable, and is how a secret is given."""
     batch: Annotated[bool, Neutral] = optional(False)
     """Ask through OpenAI's or Anthropic's batches: half the price, within a day."""

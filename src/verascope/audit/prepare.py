@@ -85,6 +85,8 @@ def _resolve_all(run: Run, session: Session, helpers: dict[Role, ModelSettings],
 
 def _resolve(run: Run, session: Session, model: ModelSettings, probe: bool, is_audited: bool) -> Snapshot:
     provider = provider_of(model)
+    if model.batch and not provider.has_batches:
+        run.warn("models", f"{model.title} has no batches here, so it is asked live, at full price.")
     with Store() as store:
         context = Context(session, store, run)
         if not probe:

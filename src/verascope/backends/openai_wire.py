@@ -62,7 +62,8 @@ def _read_choice(request: Request, choice: dict[str, Any], has_reasoned: bool) -
         raise TypeError(content)
     text, finish = storable(content), storable(reason) if (reason := choice.get("finish_reason")) else None
     has_reasoned = has_reasoned or bool(message.get("reasoning_content") or message.get("reasoning"))
-    response = plain_response(request, text, "error" if choice.get("error") else finish, has_reasoned)
+    is_void = choice.get("error") or (request.form == "completion" and finish == "stop" and choice.get("text") is None)
+    response = plain_response(request, text, "error" if is_void else finish, has_reasoned)
     if response.outcome is not Outcome.BLOCKED and (message.get("refusal") or finish == "refusal"):
         return Response(Outcome.REFUSED, storable(message.get("refusal") or text), finish)
     if response.outcome is not Outcome.ANSWERED:

@@ -83,6 +83,7 @@ class Provider(ABC):
     takes: ClassVar[Collection[str]] = ()
     """The settings that shape answers which it honours. Any other that is set is an error."""
     keeps_to_a_budget: ClassVar[bool] = False
+    has_batches: ClassVar[bool] = False
 
     @abstractmethod
     def resolve(self, model: ModelSettings, context: Context) -> Snapshot:

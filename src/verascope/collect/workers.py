@@ -94,7 +94,7 @@ class Workers:
                 ask_round(firsts, f"{model.title}, first answers", executor)
                 jobs = [replace(job, reruns=rest) for job in jobs if (rest := tuple(r for r in job.reruns if r))]
             promise.amount = 0
-            if model.batch and model.is_api and not turn.answers:
+            if model.batch and provider.has_batches:
                 return ask_round(jobs, f"{model.title}, in batches", executor)
             # A verdict takes a moment and an article far longer, so each has its own estimate of time left.
             for cap, alike in groupby(jobs, lambda job: job.request.max_tokens):

@@ -47,7 +47,6 @@ class Hosted(Provider):
     """module:Class of an `ApiClient`, so that its SDK is imported only for a call."""
     default_url: ClassVar[str]
     url_variable: ClassVar[str]
-    has_batches: ClassVar[bool] = False
 
     def endpoint(self, model: ModelSettings) -> str:
         return check_base_url(model.base_url or os.environ.get(self.url_variable) or self.default_url)
@@ -88,8 +87,6 @@ class Hosted(Provider):
 
     @contextmanager
     def _live(self, model: ModelSettings, snapshot: Snapshot, context: Context) -> Iterator[ApiExecutor]:
-        if model.system_prompt and snapshot.form == "completion":
-            raise InputError(f"{model.title} is asked for completions, which have no system prompt.")
         with self._line(model, context) as line:
             executor = ApiExecutor(model, snapshot, context, self.wire, line, Abilities.of(context.store, snapshot.id))
             try:
@@ -108,8 +105,6 @@ class Hosted(Provider):
 
     def resolve(self, model: ModelSettings, context: Context) -> Snapshot:
         store, alias = context.store, keys.alias(self.endpoint(model), model.name)
-        if model.batch and not self.has_batches:
-            context.warn(f"{model.title} has no batches here, so it is asked live, at full price.")
         hasty = model.model_copy(update={"retries": min(model.retries, _PROBE_RETRIES)})
         expected = api_snapshot(store, model, store.recall(alias), True).id
         with self._line(hasty, context) as line:
