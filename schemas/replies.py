@@ -46,6 +46,9 @@ _LEADS_OUT = re.compile(
 _BLANK = re.compile(r"\s*")
 _MARK = re.compile(rf"{_OPENING}|{_CLOSING}|my (?:thought process|response):", re.IGNORECASE)
 
+# Nearly all replies have none, and this is many times quicker to find out.
+_MAY_HAVE_MARKS = re.compile(r"[<\[◁]|analysis|assistantfinal|thought|to=self")
+
 LONGEST_MARK = 64
 
 
@@ -64,6 +67,8 @@ def is_still_reasoning(text: str) -> bool:
 
 
 def answer_span(text: str) -> tuple[int, int]:
+    if not _MAY_HAVE_MARKS.search(text):
+        return 0, len(text)
     if (start := _after_reasoning(text)) is None:
         return len(text), len(text)
     if start and (lead := _LEADS_IN.match(text, start)):

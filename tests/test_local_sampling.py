@@ -3,6 +3,7 @@ import pytest
 import torch
 import transformers
 from helpers import CHAT, GPT2
+from tiny_models import random_snapshot
 
 from verascope.backends.batching import halving
 from verascope.backends.decoding import Decoding
@@ -66,6 +67,28 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(chat):
     alone = texts(answer for job in sampled for answer in chat.generate([Job(job.request, (2,))]))
     assert alone.items() <= together.items() and len(set(together.values())) > 8
     assert texts(chat.generate(jobs("chat", reruns=4, temperature=1, max_tokens=40, stop=(".",), seed=1))) != together
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("mistral", {"sliding_window": 8}),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+        ("qwen3_5_text", {"layer_types": ["linear_attention", "full_attention"], "head_dim": 32}),
+        ("bloom", {}),
+    ],
+)
+def test_models_that_cannot_be_padded_batch_prompts_of_one_length(tmp_path, kind, settings):
+    sizes = {"num_hidden_layers": 2, "num_key_value_heads": 2, "initializer_range": 0.2}
+    generator, rows = HfGenerator(random_snapshot(tmp_path, kind, **sizes, **settings), EngineSettings(), 64), []
+    requests = [Request(f"Ferry {n}", "chat", n % 2, 3 + n % 4, reruns=2, logprobs=True) for n in range(7, 15)]
+    alone = {(a.request, a.rerun): a.response for r in requests for a in generator.generate([Job(r, (0, 1))])}
+    generator.model.base_model.register_forward_hook(lambda _, __, out: rows.append(len(out.last_hidden_state)))
+    for answer in generator.generate([Job(request, (0, 1)) for request in requests]):
+        expected = alone.pop((answer.request, answer.rerun))
+        assert answer.response.text == expected.text
+        assert answer.response.logprobs == pytest.approx(expected.logprobs, abs=1e-3)
+    assert not alone and max(rows) > 4
 
 
 def test_the_prefix_and_each_prompt_are_computed_once(chat):

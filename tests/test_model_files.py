@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 from helpers import CHAT
+from model_hub import fetched_copy
+from tiny_models import save_multimodal
 
 from verascope.backends.model_files import local_folder
 
@@ -34,3 +36,12 @@ def test_a_model_that_we_downloaded_is_the_same_snapshot_offline(snapshot_of, tm
     lines = subprocess.check_output([sys.executable, "-c", OFFLINE, *names], env=environment, text=True).splitlines()
     assert lines[:2] == [f"{snapshot.weights} {snapshot.revision}"] * 2
     assert ["has not been downloaded" in line for line in lines[2:]] == [True, True]
+
+
+def test_a_model_that_also_sees_brings_all_that_vllm_reads_and_keeps_its_fingerprint(tmp_path):
+    whole = save_multimodal(tmp_path / "whole")
+    for name in ("tekken.json", "hf_quant_config.json", "video_preprocessor_config.json"):
+        (whole / name).write_text("{}")
+    wanted = {path.name for path in whole.iterdir()}
+    (whole / "consolidated.safetensors").write_text("the same weights again")
+    assert {path.name for path in fetched_copy(whole, tmp_path / "cache").iterdir()} == wanted

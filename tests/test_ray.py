@@ -8,11 +8,15 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import GPT2, SAMPLE_CLAIMS, run_flow, wait_for
+from probes import work_by_gpu
 
 from verascope.backends.protocols import Recipe
 from verascope.collect import cluster
+from verascope.collect.fleet import Fleet
+from verascope.collect.generating import PoolExecutor
 from verascope.collect.ray_pool import RayPool
 from verascope.schemas.errors import InputError, VerascopeError
+from verascope.schemas.records import Job, Request, Snapshot
 from verascope.schemas.settings import EngineSettings
 
 PROBE = Recipe("probes:Whereabouts", {})
@@ -53,6 +57,7 @@ def test_on_two_nodes_each_actor_sees_its_own_gpu_alone(monkeypatch):
         assert cluster.hardware_of(head.address).gpus == 4
         with closing(RayPool(PROBE, EngineSettings(), head.address)) as pool:
             places = until_distinct(pool, "where", 4)
+            assert cluster.hardware_of(head.address).gpus == 4, "it needs no free GPU"
         nodes = {node for node, *_ in places}
         assert len(nodes) == 2
         assert sorted(place[:2] for place in places) == sorted((node, gpu) for node in nodes for gpu in "01")
@@ -63,6 +68,34 @@ def test_on_two_nodes_each_actor_sees_its_own_gpu_alone(monkeypatch):
         ray.shutdown()
         second.stop()
         head.stop()
+
+
+def test_four_gpus_share_a_small_run_and_wait_for_no_slow_starter(monkeypatch, tmp_path):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    for name, value in cluster.local_environment().items():
+        monkeypatch.setenv(name, value)
+    node = cluster.LocalNode(cores=2, gpus=4)
+    ray, fleet = cluster.connect(node.address), Fleet(node.address)
+    jobs = [Job(Request(f"Claim {n}", "chat", 0, 16, 5), tuple(range(5))) for n in range(600)]
+
+    def gpus_used(target, **arguments):
+        log, answers = tmp_path / f"{target}{len(arguments)}", []
+        recipe = Recipe(f"probes:{target}", {"log": log, "token_seconds": 1e-3} | arguments)
+        PoolExecutor(RayPool(recipe, EngineSettings(), node.address, fleet=fleet)).run(jobs, answers.extend)
+        assert len({(answer.request, answer.rerun) for answer in answers}) == len(answers) == 3000
+        return sorted(work_by_gpu(log))
+
+    try:
+        until_distinct(RayPool(PROBE, EngineSettings(), node.address, fleet=fleet), "where", 4)
+        assert gpus_used("TimedModel") == list("0123")
+        assert gpus_used("TimedModel", late_gpu="2") == list("013")
+        fleet.close()
+        engine = {"snapshot": Snapshot("id", "m", "vllm", ""), "engine": EngineSettings()}
+        assert len(gpus_used("TimedEngine", **engine)) > 1
+    finally:
+        fleet.close()
+        ray.shutdown()
+        node.stop()
 
 
 def test_a_flow_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatch, store):
@@ -115,6 +148,24 @@ def test_a_cluster_with_no_gpu_yet_is_waited_for(monkeypatch):
             node.stop()
 
 
+def check_that_models_stay_loaded_while_they_fit(tmp_path):
+    def loaded(name, size):
+        (folder := tmp_path / name).mkdir(exist_ok=True)
+        (folder / "config.json").touch()
+        with (folder / "model.safetensors").open("wb") as sparse:
+            sparse.truncate(size)
+        recipe = Recipe(PROBE.target, {"snapshot": Snapshot(name, name, "hf", str(folder))})
+        with closing(RayPool(recipe, EngineSettings(replicas=1), fleet=fleet)) as pool:
+            return results(pool, "loaded", [[0]])[0]
+
+    with closing(fleet := Fleet(idle_seconds=3)):
+        first, second = loaded("a", 1000), loaded("b", 1000)
+        assert first[0] == second[0] and loaded("a", 1000) == first
+        huge = loaded("c", psutil.virtual_memory().total)
+        assert huge[0] != first[0]
+        wait_for(lambda: not (psutil.pid_exists(first[0]) or psutil.pid_exists(huge[0])), seconds=30)
+
+
 def test_local_ray_is_private_pins_cores_survives_a_death_and_leaves_nothing(tmp_path):
     before = set(psutil.Process().children(recursive=True))
     with closing(RayPool(PROBE, EngineSettings(replicas=2))) as pool:
@@ -123,6 +174,7 @@ def test_local_ray_is_private_pins_cores_survives_a_death_and_leaves_nothing(tmp
         assert not set(first) & set(second) and int(threads) == len(first)
         assert sorted(results(pool, "die_once", [(str(tmp_path / "died"), n) for n in range(6)])) == list(range(6))
         assert (tmp_path / "died").exists()
+    check_that_models_stay_loaded_while_they_fit(tmp_path)
 
     ours = set(psutil.Process().children(recursive=True)) - before
     (gcs,) = (process for process in ours if process.name() == "gcs_server")

@@ -3,15 +3,21 @@
 import os
 from contextlib import closing
 
+import psutil
 import pytest
-from helpers import BASE, CHAT, TEXTS
+from helpers import BASE, CHAT, TEXTS, wait_for
+from model_hub import fetched_copy
+from test_reasoning import THREE_CLAIMS, check_thinker, save_thinker
+from tiny_models import save_multimodal, save_random, snapshot_in
 
-from verascope.backends.hardware import this_machine
-from verascope.collect.generating import generator_recipe
+from verascope.backends.hardware import gpu_memory, this_machine
+from verascope.collect.fleet import Fleet
+from verascope.collect.generating import PoolExecutor, generator_recipe
 from verascope.collect.pool import InProcessPool
 from verascope.collect.ray_pool import RayPool
 from verascope.detection import zero_shot
 from verascope.detection.models import Pair
+from verascope.schemas.errors import VerascopeError
 from verascope.schemas.records import Job, Request
 from verascope.schemas.scores import TokenScores
 from verascope.schemas.settings import EngineSettings, ModelSettings
@@ -60,3 +66,48 @@ def test_scoring(snapshot_of):
         ours, theirs = ([detect(TokenScores.from_bytes(stored)) for stored in side] for side in (vllm, hf))
         print(detect.__name__, max(abs(a - b) for a, b in zip(ours, theirs, strict=True)))
         assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+def ask(snapshot, jobs, engine=ENGINE, fleet=None):
+    recipe, answers = generator_recipe(ModelSettings(name="m", max_reasoning_tokens=64), snapshot, engine), []
+    with closing(RayPool(recipe, engine, fleet=fleet)) as pool:
+        PoolExecutor(pool).run(jobs, answers.extend)
+    return answers
+
+
+def engine_processes():
+    return [p for p in psutil.Process().children(recursive=True) if "EngineCor" in p.name() and p.status() != "zombie"]
+
+
+def test_a_thinker_then_a_model_that_also_sees_with_the_memory_freed_between(tmp_path):
+    engine, free = EngineSettings(replicas=1) if this_machine().gpus else ENGINE, gpu_memory()
+    with closing(Fleet()) as fleet:
+        thinker = snapshot_in(save_thinker(tmp_path / "thinker", "special"), backend="vllm")
+        check_thinker(ask(thinker, THREE_CLAIMS, engine, fleet))
+        (first,) = engine_processes()
+        # Only the files that we would fetch from a hub.
+        seeing = fetched_copy(save_multimodal(tmp_path / "whole"), tmp_path / "fetched")
+        jobs = [Job(Request("A ferry", "chat", 0, 6, logprobs=True), (0,))]
+        (ours,) = ask(snapshot_in(seeing, "bfloat16", "vllm"), jobs, engine, fleet)
+        (second,) = engine_processes()
+    assert first.pid != second.pid and not psutil.wait_procs([first, second], timeout=20)[1]
+    wait_for(lambda: all(now > before - 2**28 for (now, _), (before, _) in zip(gpu_memory(), free, strict=True)), 30)
+    (theirs,) = ask(snapshot_in(seeing), jobs)
+    assert ours.response.logprobs[0] == pytest.approx(theirs.response.logprobs[0], abs=0.1)
+
+
+def test_a_failed_start_shows_its_cause(tmp_path):
+    save_random(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(VerascopeError, match=r"(?s)could not start.*SafetensorError.*header"):
+        ask(snapshot_in(tmp_path, backend="vllm"), THREE_CLAIMS)
+
+
+def test_a_head_that_scales_its_logits(tmp_path):
+    save_random(tmp_path, "granite", logits_scaling=0.1, num_key_value_heads=2)
+
+    def recipe(backend):
+        return Pair(*[snapshot_in(tmp_path, backend=backend)] * 2, ENGINE).scoring.recipe
+
+    ours, theirs = (TokenScores.from_bytes(stored) for (stored,) in on_both(recipe, "score", TEXTS[:1]))
+    assert ours.log_p == pytest.approx(theirs.log_p, abs=0.01)

@@ -1,5 +1,6 @@
 """Grouping sequences so that little is padded and memory stays bounded."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -7,19 +8,33 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def portion(left: float, total: float, takers: int) -> float:
+    """How much of the work one batch may hold. Each round hands out half of what is left, so takers end together."""
+    if takers == 1 or left <= 0:
+        return math.inf
+    return total / takers / min(2 ** (1 + math.floor(math.log2(total / left))), 16)
+
+
 def by_token_budget(
-    items: Iterable[Item], length: Callable[[Item], int], budget: int, rows: Callable[[Item], int] | None = None
+    items: Iterable[Item],
+    length: Callable[[Item], int],
+    budget: int,
+    rows: Callable[[Item], int] | None = None,
+    takers: int = 1,
 ) -> Iterator[list[Item]]:
     """Batches of similar length, each within `budget` tokens once padded. An oversized item goes alone."""
+    ordered = sorted(items, key=length)
     batch: list[Item] = []
-    height = 0
-    for item in sorted(items, key=length):
+    left = total = sum(map(length, ordered))
+    height, most = 0, min(budget, portion(left, total, takers))
+    for item in ordered:
         added = rows(item) if rows else 1
-        if batch and (height + added) * length(item) > budget:
+        if batch and (height + added) * length(item) > most:
             yield batch
-            batch, height = [], 0
+            batch, height, most = [], 0, min(budget, portion(left, total, takers))
         batch.append(item)
         height += added
+        left -= length(item)
     if batch:
         yield batch
 

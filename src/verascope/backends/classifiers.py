@@ -53,6 +53,9 @@ class Embedder(_Encoder):
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
         """A float32 vector of length one for each text."""
+        return halving(self._embed, texts)
+
+    def _embed(self, texts: Sequence[str]) -> list[bytes]:
         output, mask = self._run(texts)
         summed = (output.last_hidden_state * mask[..., None]).sum(1)
         return [row.tobytes() for row in torch.nn.functional.normalize(summed).cpu().numpy()]

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
+from importlib.util import find_spec
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,9 @@ class Hardware:
     cores: int
     gpus: int = 0
     gpu_has_bfloat16: bool = False
+    gpu_bytes: int = 0
+    """The smallest GPU's memory; 0 if it is not known."""
+    has_vllm: bool = field(default_factory=lambda: find_spec("vllm") is not None)
 
     @property
     def dtype(self) -> str:
@@ -26,15 +31,39 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def _ask_driver(fields: str) -> list[str]:
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.splitlines()
+    return []
+
+
+def _visible_gpus() -> list[str] | None:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return None
+    return [device.strip() for device in visible.split(",") if device.strip() not in ("", "-1")]
+
+
+def gpu_memory() -> list[tuple[int, int]]:
+    """Free and total bytes of each GPU that this process may use. Asking CUDA would itself take some of them."""
+    visible, found = _visible_gpus(), []
+    for line in _ask_driver("index,uuid,memory.free,memory.total"):
+        # A partitioned card, or one that shares the machine's memory, gives no numbers.
+        with suppress(ValueError):
+            index, uuid, free, total = line.split(", ")
+            if not visible or index in visible or uuid.startswith(tuple(visible)):
+                found.append((int(free) << 20, int(total) << 20))
+    return found
+
+
 @cache
 def this_machine() -> Hardware:
     try:
-        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-        listing = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout
-        capabilities = [float(line) for line in listing.split()]
-    except (OSError, subprocess.SubprocessError, ValueError):
+        capabilities = [float(line) for line in _ask_driver("compute_cap")]
+    except ValueError:
         capabilities = []
     gpus = len(capabilities)
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        gpus = min(gpus, sum(device.strip() not in ("", "-1") for device in visible.split(",")))
-    return Hardware(len(usable_cores()), gpus, min(capabilities, default=0) >= 8)
+    smallest = min((total for _, total in gpu_memory()), default=0) if gpus else 0
+    if (visible := _visible_gpus()) is not None:
+        gpus = min(gpus, len(visible))
+    return Hardware(len(usable_cores()), gpus, min(capabilities, default=0) >= 8, smallest)

@@ -49,7 +49,7 @@ class HfGenerator:
         self._accepts = set(inspect.signature(self.model.forward).parameters)
         self._plain = has_plain_attention(self._config) and "position_ids" in self._accepts
         self._prefix: tuple[list[int], Any] = ([], None)
-        self._batch_tokens = self._cache_capacity() if self._plain else 1
+        self._batch_tokens = self._cache_capacity() if self._plain else _PREFILL_TOKENS[self.model.device.type]
 
     @torch.inference_mode()
     def _cache_capacity(self) -> int:
@@ -69,7 +69,13 @@ class HfGenerator:
     def _run(self, samples: Sequence[Decoding]) -> list[Answer]:
         alike = groupby(sorted(samples, key=lambda s: s.prompt.tokens), lambda s: s.prompt.tokens)
         prompts = [_Prompt(tokens, list(same)) for tokens, same in alike]
-        batches = by_token_budget(prompts, lambda p: p.longest, self._batch_tokens, lambda p: len(p.samples))
+        # Windows and recurrent layers would count padding, so there only prompts of one length go together.
+        width = (lambda _: 0) if self._plain else (lambda prompt: len(prompt.tokens))
+        batches = [
+            batch
+            for _, same in groupby(sorted(prompts, key=width), width)
+            for batch in by_token_budget(same, lambda p: p.longest, self._batch_tokens, lambda p: len(p.samples))
+        ]
         return [answer for batch in batches for answer in halving(self._run_batch, batch)]
 
     def _forward(self, tokens: torch.Tensor, mask: torch.Tensor | None, past: Any) -> tuple[torch.Tensor, Any]:

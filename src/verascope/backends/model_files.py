@@ -30,7 +30,7 @@ _SMALL_FILES = [
     "*.py",
 ]
 # vLLM reads these too. They stay out of the fingerprint, which stored keys were made without.
-_ENGINE_FILES = ["*processor_config.json", "tekken.json", "*quant*config.json"]
+_ENGINE_FILES = ["*processor_config.json", "tekken.json", "*quant*config.json", "torchao_config.json"]
 _WEIGHT_FORMATS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
@@ -167,6 +167,14 @@ def local_folder(snapshot: Snapshot, weights: bool = True) -> Path:
         if not _is_whole(folder):
             _download(snapshot.source, snapshot.revision, [pattern])
     return folder
+
+
+def weight_bytes(snapshot: Snapshot) -> int | None:
+    """At most what its weights take once loaded; None until they are downloaded."""
+    if not _is_whole(folder := local_folder(snapshot, weights=False)):
+        return None
+    stored = sum((folder / name).stat().st_size for name in weight_names(_names_in(folder)))
+    return stored * (2 if snapshot.dtype == "float32" else 1)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -13,7 +13,8 @@ from verascope.schemas.records import Snapshot, digest
 
 # T5 loses count of its masks in long inputs, so a text is filled a passage at a time.
 _WORDS_IN_A_PASSAGE = 60
-_ROWS_IN_A_BATCH = 64
+# Fixed for each kind of device, since the rows of a batch draw from one random stream.
+_ROWS_IN_A_BATCH = {"cpu": 64, "cuda": 512}
 _MASK = re.compile(r"<extra_id_(\d+)>")
 
 Spans = list[tuple[int, int]]
@@ -54,11 +55,8 @@ class T5Perturber:
         parts = np.array_split(np.arange(len(words)), -(-len(words) // _WORDS_IN_A_PASSAGE))
         passages = [words[part[0] : part[-1] + 1] for part in parts] * self._copies
         masked = [(p, choose_spans(len(p), self._share, self._span_length, rng)) for p in passages]
-        filled = [
-            passage
-            for start in range(0, len(masked), _ROWS_IN_A_BATCH)
-            for passage in self._fill(masked[start : start + _ROWS_IN_A_BATCH])
-        ]
+        rows = _ROWS_IN_A_BATCH.get(self._model.device.type, _ROWS_IN_A_BATCH["cpu"])
+        filled = [passage for at in range(0, len(masked), rows) for passage in self._fill(masked[at : at + rows])]
         return [" ".join(filled[start : start + len(parts)]) for start in range(0, len(filled), len(parts))]
 
     @torch.inference_mode()

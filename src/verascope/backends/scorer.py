@@ -22,11 +22,15 @@ CONTEXT = 64
 
 class Encoder(Protocol):
     batch_tokens: int
+    keeps_texts_apart: bool
+    """Its head, too, must be given one window at a time, or a text's score would depend on its batch."""
 
     def hidden_states(self, sequences: Sequence[list[int]]) -> torch.Tensor:
         """The last layer's state at every position, the sequences end to end."""
 
     def head(self, states: torch.Tensor) -> torch.Tensor: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,21 +87,33 @@ class PairScorer:
         windows = [_windows(tokens or [0]) for tokens in encoded["input_ids"]]
         scored: dict[_Window, np.ndarray] = {}
         every_window = (window for of_text in windows for window in of_text)
-        for batch in by_token_budget(every_window, lambda w: len(w.tokens), self.encoders[0].batch_tokens):
+        budget = min(encoder.batch_tokens for encoder in self.encoders)
+        for batch in by_token_budget(every_window, lambda w: len(w.tokens), budget):
             scored.update(zip(batch, halving(self._score_batch, batch), strict=True))
         return [
             _assemble([scored[window] for window in of_text], offsets).to_bytes()
             for of_text, offsets in zip(windows, encoded["offset_mapping"], strict=True)
         ]
 
+    def close(self) -> None:
+        for encoder in self.encoders:
+            encoder.close()
+
     @torch.inference_mode()
     def _score_batch(self, batch: Sequence[_Window]) -> list[np.ndarray]:
         is_scored = torch.cat([torch.arange(len(w.tokens)) >= len(w.tokens) - len(w.targets) for w in batch])
         sequences = [window.tokens for window in batch]
-        observer, *performer = [(e.head, e.hidden_states(sequences)[is_scored]) for e in self.encoders]
         targets = torch.tensor([target for window in batch for target in window.targets])
-        statistics = token_statistics(observer, performer[0] if performer else None, targets).cpu()
-        return [columns.numpy() for columns in statistics.split([len(w.targets) for w in batch], dim=1)]
+        states = [encoder.hidden_states(sequences)[is_scored] for encoder in self.encoders]
+        lengths = [len(window.targets) for window in batch]
+        sizes = lengths if self.encoders[0].keeps_texts_apart else [len(targets)]
+        columns = []
+        for some, *parts in zip(
+            *(whole.split(sizes) for whole in (targets.to(states[0].device), *states)), strict=True
+        ):
+            observer, *performer = [(encoder.head, part) for encoder, part in zip(self.encoders, parts, strict=True)]
+            columns.append(token_statistics(observer, performer[0] if performer else None, some))
+        return [part.numpy() for part in torch.cat(columns, dim=1).cpu().split(lengths, dim=1)]
 
 
 def _assemble(windows: list[np.ndarray], offsets: list[tuple[int, int]]) -> TokenScores:

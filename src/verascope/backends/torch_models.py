@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import transformers
 
+from verascope.backends.hardware import this_machine
 from verascope.backends.model_files import local_folder
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
@@ -54,7 +55,21 @@ def pack_linear_layers(model: Any) -> None:
             setattr(parent, name, child)
 
 
+def check_gpu() -> None:
+    """Models and precision are chosen for the GPUs that the driver lists, so a CPU is no stand-in for them."""
+    if this_machine().gpus and not torch.cuda.is_available():
+        try:
+            torch.cuda.init()
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"This machine has a GPU that torch {torch.__version__} cannot use ({first_line(error)}). Update the "
+                "driver, install a torch built for its CUDA, or set CUDA_VISIBLE_DEVICES= to use the CPU."
+            ) from None
+
+
 def pick_device(name: str = "auto") -> torch.device:
+    if name != "cpu":
+        check_gpu()
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-import transformers
 from safetensors import safe_open
 
 from verascope.backends.model_files import local_folder
-from verascope.backends.output_head import apply_head
-from verascope.backends.torch_models import pick_device
-from verascope.backends.vllm_engine import import_vllm, start_engine
+from verascope.backends.output_head import apply_head, check_head_without_weights
+from verascope.backends.torch_models import load_config, pick_device
+from verascope.backends.vllm_engine import Engine, import_vllm
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
 from verascope.schemas.settings import EngineSettings
@@ -26,20 +25,22 @@ _ENGINES_SHARE = 0.9
 
 class VllmEncoder:
     batch_tokens = 16_384
+    keeps_texts_apart = False
 
     def __init__(self, snapshot: Snapshot, engine: EngineSettings, window: int, models_on_device: int) -> None:
         import_vllm()
         from vllm.config import PoolerConfig
 
+        config = load_config(snapshot, engine.trust_remote_code)
+        check_head_without_weights(snapshot, config, engine.trust_remote_code)
         folder = local_folder(snapshot)
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=engine.trust_remote_code)
         self._config = config.get_text_config()
         weight = _read_tensor(folder, _HEADS)
         if weight is None and getattr(config, "tie_word_embeddings", True):
             weight = _read_tensor(folder, _EMBEDDINGS)
         if weight is None:
             raise InputError(f"{snapshot.name}: no output head found in its safetensors files; use hf:.")
-        self._llm = start_engine(
+        self._engine = Engine(
             snapshot,
             engine.model_copy(update={"gpu_memory_share": engine.gpu_memory_share * _ENGINES_SHARE}),
             models_on_device,
@@ -57,11 +58,17 @@ class VllmEncoder:
 
     def hidden_states(self, sequences: Sequence[list[int]]) -> torch.Tensor:
         prompts = [{"prompt_token_ids": tokens} for tokens in sequences]
-        outputs = self._llm.encode(prompts, pooling_task="token_embed", use_tqdm=False)
+        try:
+            outputs = self._engine.llm.encode(prompts, pooling_task="token_embed", use_tqdm=False)
+        except Exception as error:  # vLLM's failures share no narrower base.
+            raise self._engine.failure(error) from error
         return torch.cat([output.outputs.data for output in outputs]).to(self._weight)
 
     def head(self, states: torch.Tensor) -> torch.Tensor:
         return apply_head(lambda x: torch.nn.functional.linear(x, self._weight, self._bias), self._config, states)
+
+    def close(self) -> None:
+        self._engine.close()
 
 
 def _read_tensor(folder: Path, endings: tuple[str, ...]) -> torch.Tensor | None:

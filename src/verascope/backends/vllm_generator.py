@@ -12,15 +12,17 @@ from typing import Any
 
 from verascope.backends.decoding import Decoder, Decoding
 from verascope.backends.responses import TOP_LOGPROBS
-from verascope.backends.vllm_engine import import_vllm, start_engine, stop_engine
+from verascope.backends.vllm_engine import Engine, import_vllm
 from verascope.schemas.records import Answer, Job, Manner, Snapshot
 from verascope.schemas.settings import EngineSettings
 
 _LONGEST_PROMPT = 4096
+_LAST_STEP_SECONDS = 5
 
 
 class VllmGenerator:
-    takes_calls_at_once = True
+    calls_at_once = 32
+    """With 64 samples in a batch, twice the sequences that vLLM runs on its largest GPUs."""
 
     def __init__(
         self, snapshot: Snapshot, engine: EngineSettings, max_reasoning_tokens: int, manner: Manner | None = None
@@ -29,7 +31,7 @@ class VllmGenerator:
         self.decoder = Decoder(snapshot, engine, max_reasoning_tokens, manner or Manner())
         # vLLM will not start unless one sequence of the full context fits, and some contexts are huge.
         self.decoder.context = min(self.decoder.context, _LONGEST_PROMPT + max_reasoning_tokens)
-        self._llm = start_engine(snapshot, engine, max_model_len=self.decoder.context, enable_prefix_caching=True)
+        self._engine = Engine(snapshot, engine, max_model_len=self.decoder.context, enable_prefix_caching=True)
         self._arrivals: SimpleQueue[tuple[Decoding, Future[list[Answer]]] | None] = SimpleQueue()
         self._stepper = threading.Thread(target=self._keep_stepping, daemon=True)
         self._stepper.start()
@@ -39,8 +41,8 @@ class VllmGenerator:
 
     def close(self) -> None:
         self._arrivals.put(None)
-        self._stepper.join()
-        stop_engine(self._llm)
+        self._stepper.join(_LAST_STEP_SECONDS)
+        self._engine.close()
 
     def _run(self, decodings: Sequence[Decoding]) -> list[Answer]:
         # Each rerun is its own sequence with its own seed; the prefix cache shares their prefill.
@@ -50,7 +52,7 @@ class VllmGenerator:
         return [answer for promise in promised for answer in promise.result()]
 
     def _keep_stepping(self) -> None:
-        engine, names = self._llm.llm_engine, map(str, count())
+        engine, names = self._engine.llm.llm_engine, map(str, count())
         running: dict[str, tuple[Decoding, Future[list[Answer]]]] = {}
         while True:
             try:
@@ -61,6 +63,8 @@ class VllmGenerator:
                     engine.add_request(name, {"prompt_token_ids": arrival[0].prompt.tokens}, self._settings(arrival[0]))
                 unwanted = []
                 for output in engine.step():
+                    if output.request_id not in running:
+                        continue
                     decoding, promise = running[output.request_id]
                     _extend(decoding, output.outputs[0])
                     if decoding.finish_reason:
@@ -70,8 +74,9 @@ class VllmGenerator:
                 if unwanted:
                     engine.abort_request(unwanted)
             except Exception as error:  # Raised again in each thread that waits.
+                failure = self._engine.failure(error)
                 while running:
-                    running.popitem()[1][1].set_exception(error)
+                    running.popitem()[1][1].set_exception(failure)
 
     def _settings(self, decoding: Decoding) -> Any:
         request = decoding.job.request

@@ -137,13 +137,27 @@ def hardware_of(address: str | None, wait_for_gpu: bool = False) -> Hardware:
     if address is None:
         return this_machine()
     ray = connect(address)
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
     resources = ray.cluster_resources()
     gpus = max(int(resources.get("GPU", 0)), int(wait_for_gpu))
     try:
-        ask = ray.remote(num_cpus=0, num_gpus=0.01 if gpus else 0)(lambda: this_machine())
-        sample = ray.get(ask.remote(), timeout=_SCALE_UP_SECONDS)
+        ask = ray.remote(num_cpus=0)(lambda: this_machine())
+        # A GPU's node is asked by name, since its GPUs may all be taken. Where there is none, asking brings one up.
+        places: list[dict[str, Any]] = [
+            {"scheduling_strategy": NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)}
+            for node in ray.nodes()
+            if node["Alive"] and node["Resources"].get("GPU")
+        ] or [{"num_gpus": 0.01 if gpus else 0}]
+        found = ray.get([ask.options(**place).remote() for place in places], timeout=_SCALE_UP_SECONDS)
     except ray.exceptions.GetTimeoutError:
         raise VerascopeError(f"The Ray cluster had no worker free in {_SCALE_UP_SECONDS} s.") from None
     except ray.exceptions.RayError as error:
         raise VerascopeError(f"The Ray cluster cannot run Verascope; is it installed there? {error}") from None
-    return Hardware(int(resources.get("CPU", 0)), gpus, sample.gpu_has_bfloat16)
+    return Hardware(
+        int(resources.get("CPU", 0)),
+        gpus,
+        all(node.gpu_has_bfloat16 for node in found),
+        min(node.gpu_bytes for node in found),
+        all(node.has_vllm for node in found),
+    )

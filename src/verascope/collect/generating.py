@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
+from verascope.backends.batching import portion
 from verascope.backends.protocols import Recipe
-from verascope.collect.pool import Pool
+from verascope.collect.pool import Layout, Pool, layout_of
 from verascope.collect.responses import shape_of
 from verascope.schemas.records import Answer, Job, Manner, Snapshot
 from verascope.schemas.settings import EngineSettings, ModelSettings
 
 # A batch is what a hard kill can lose, so on a CPU it is kept to some seconds of work.
-_SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024}
+_SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024, "engine": 64}
+_BATCHES_FOR_AN_ENGINE = 8
 
 
 def generator_recipe(
@@ -26,21 +28,33 @@ class PoolExecutor:
     """Runs jobs on a local model, in this process or on Ray."""
 
     def __init__(self, pool: Pool, on_gpu: bool = False) -> None:
-        self._pool = pool
-        self._batch_size = _SAMPLES_IN_A_BATCH["gpu" if on_gpu else "cpu"]
+        self._pool, self._on_gpu = pool, on_gpu
 
     def run(self, jobs: Sequence[Job], deliver: Callable[[Sequence[Answer]], None]) -> None:
-        for _, answers in self._pool.map("generate", self._batches(jobs)):
+        for _, answers in self._pool.map("generate", self._batches(jobs, layout_of(self._pool)) if jobs else []):
             deliver(answers)
 
-    def _batches(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
-        for _, alike in groupby(jobs, shape_of):
+    def _batches(self, jobs: Sequence[Job], layout: Layout) -> Iterator[list[Job]]:
+        kind = "engine" if layout.has_engine else "gpu" if self._on_gpu or layout.hardware.gpus else "cpu"
+        left = total = sum(map(_tokens, jobs))
+        for _, group in groupby(jobs, shape_of):
+            alike = list(group)
+            # An engine runs its batches side by side, so they are even. Others wait their turn, so they shrink.
+            even = sum(map(_tokens, alike)) / layout.replicas / _BATCHES_FOR_AN_ENGINE
             batch: list[Job] = []
-            samples = 0
+            samples = tokens = 0
             for job in alike:
-                if samples >= self._batch_size and job.request.prompt != batch[-1].request.prompt:
+                most = even if layout.has_engine else portion(left, total, layout.replicas)
+                is_full = samples >= _SAMPLES_IN_A_BATCH[kind] or tokens >= most
+                if is_full and job.request.prompt != batch[-1].request.prompt:
                     yield batch
-                    batch, samples = [], 0
+                    batch, samples, tokens, left = [], 0, 0, left - tokens
                 batch.append(job)
                 samples += len(job.decodings)
+                tokens += _tokens(job)
             yield batch
+            left -= tokens
+
+
+def _tokens(job: Job) -> int:
+    return len(job.decodings) * job.max_tokens

@@ -1,6 +1,5 @@
 """From a local model's name to its snapshot."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +20,7 @@ def resolve_local(store: Store, model: ModelSettings, engine: EngineSettings, ha
     if prefix in ("hf", "vllm") and location:
         backend = "hf" if prefix == "hf" else "vllm"
     elif ":" not in model.name:
-        backend, location = "vllm" if hardware.gpus and find_spec("vllm") else "hf", model.name
+        backend, location = "vllm" if hardware.gpus and hardware.has_vllm else "hf", model.name
     else:
         raise InputError(f"{model.name}: a local model is a hub id, hf:ID, hf:/a/folder or vllm:ID.")
 

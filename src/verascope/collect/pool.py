@@ -1,8 +1,10 @@
 """Somewhere to run a local backend. This is the plain kind; `ray_pool` has the other."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+from verascope.backends.hardware import Hardware, this_machine
 from verascope.backends.protocols import Recipe
 
 
@@ -13,6 +15,27 @@ class Pool(Protocol):
         """Call a backend's method on each batch, yielding it with its results as it finishes."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a pool's batches are cut for."""
+
+    hardware: Hardware
+    replicas: int = 1
+    has_engine: bool = False
+    """Each replica is a vLLM engine, which works on many calls at once."""
+
+
+def layout_of(pool: Pool) -> Layout:
+    """A pool that states no layout is one replica on this machine."""
+    return pool.layout() if hasattr(pool, "layout") else Layout(this_machine())
+
+
+def release(backend: Any) -> None:
+    """End the processes of a backend that has some."""
+    if hasattr(backend, "close"):
+        backend.close()
 
 
 class InProcessPool:
@@ -27,4 +50,5 @@ class InProcessPool:
             yield batch, getattr(self._backend, method)(batch)
 
     def close(self) -> None:
+        release(self._backend)
         self._backend = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from verascope.backends.batching import by_token_budget
 from verascope.backends.protocols import Recipe
-from verascope.collect.pool import InProcessPool, Pool
+from verascope.collect.pool import InProcessPool, Pool, layout_of
 from verascope.collect.progress import progress_bar
 from verascope.schemas import keys
 from verascope.store.database import Store
@@ -21,6 +21,7 @@ class Computation:
     recipe: Recipe
     method: str
     batch_characters: int
+    """On a CPU. A GPU's batch is larger, in step with its memory."""
 
     def key(self, text: str) -> str:
         return keys.result(self.identity, text)
@@ -37,7 +38,11 @@ def missing_texts(store: Store, computation: Computation, texts: Iterable[str]) 
 def collect_results(
     store: Store, computation: Computation, texts: Sequence[str], pool: Pool, advance: Callable[[int], None]
 ) -> None:
-    batches = by_token_budget(missing_texts(store, computation, texts), len, computation.batch_characters)
+    if not (missing := missing_texts(store, computation, texts)):
+        return
+    layout = layout_of(pool)
+    times = min(max(4, layout.hardware.gpu_bytes >> 31), 32) if layout.hardware.gpus else 1
+    batches = by_token_budget(missing, len, computation.batch_characters * times, takers=layout.replicas)
     for batch, results in pool.map(computation.method, batches):
         store.save_results(zip(map(computation.key, batch), results, strict=True))
         advance(len(batch))
