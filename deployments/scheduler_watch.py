@@ -12,6 +12,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 
 _LOG_CHARACTERS = 100_000
+_MISSES = 6
 
 
 def _lacks_runs(name: str) -> bool:
@@ -40,18 +41,18 @@ def _complaint(name: str) -> str:
 
 @contextmanager
 def watching_the_scheduler(name: str = "nightly/scheduled") -> Iterator[None]:
-    """Say so when the deployment has had no coming run for two of the scheduler's passes, and when that ends."""
+    """Say so when the deployment has had no coming run for longer than a pass of the scheduler, and when that ends."""
     one_pass = float(os.environ.get("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", 60))
     over = threading.Event()
 
     def watch() -> None:
         misses = 0
-        while not over.wait(one_pass / 2):
+        while not over.wait(one_pass / 4):
             if not _lacks_runs(name):
-                if misses > 4:
+                if misses >= _MISSES:
                     print(f"The warning about {name} no longer holds.", file=sys.stderr, flush=True)
                 misses = 0
-            elif (misses := misses + 1) == 5:
+            elif (misses := misses + 1) == _MISSES:
                 print(_complaint(name), file=sys.stderr, flush=True)
 
     threading.Thread(target=watch, daemon=True).start()

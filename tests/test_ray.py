@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import GPT2, SAMPLE_CLAIMS, run_flow, wait_for
+from helpers import GPT2, SAMPLE_CLAIMS, run_without_prefect, wait_for
 from probes import work_by_gpu
 
 from verascope.backends.protocols import Recipe
@@ -98,7 +98,7 @@ def test_four_gpus_share_a_small_run_and_wait_for_no_slow_starter(monkeypatch, t
         node.stop()
 
 
-def test_a_flow_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatch, store):
+def test_a_run_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatch, store):
     for name, value in cluster.local_environment().items():
         monkeypatch.setenv(name, value)
     head = cluster.LocalNode(cores=1, gpus=0)
@@ -121,7 +121,7 @@ def test_a_flow_on_two_nodes_loses_nothing_when_one_is_stopped_midway(monkeypatc
         wait_for(lambda: ray.cluster_resources().get("CPU") == 2)
         threading.Thread(target=stop_midway, daemon=True).start()
         factcheck = {"claims": SAMPLE_CLAIMS, "temperatures": [1], "reruns": 20, "max_tokens": 4}
-        run = run_flow("factcheck", models=[GPT2], ray_address=head.address, factcheck=factcheck)
+        run = run_without_prefect(["factcheck"], models=[GPT2], ray_address=head.address, factcheck=factcheck)
         assert 0 < stored_at_the_stop[0] < 960 and sum(node["Alive"] for node in ray.nodes()) == 1
         assert run.table("factcheck_responses")["verdict"].count() == 960 and run.manifest["missing"] == 0
     finally:

@@ -61,5 +61,18 @@ def test_a_scheduled_run_fires_shows_a_worse_snapshot_and_the_server_stops_clean
     finally:
         server.send_signal(signal.SIGINT)
         _, errors = server.communicate(timeout=120)
-    assert server.returncode == 0 and "Traceback" not in errors
+    assert server.returncode == 0 and "Traceback" not in errors and "scheduled no run" not in errors
     assert [p for p in psutil.wait_procs(ours, timeout=20)[1] if p.status() != "zombie"] == []
+
+
+def test_a_scheduler_that_makes_no_runs_is_reported(endpoint, tmp_path, monkeypatch):
+    monkeypatch.delenv("PREFECT_HOME")
+    monkeypatch.setenv("PREFECT_SERVER_SERVICES_SCHEDULER_ENABLED", "false")
+    monkeypatch.setenv("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", "2")
+    config = write_config(tmp_path, endpoint, 'name = "openai:m"')
+    command = [sys.executable, "-m", "verascope", "serve", "--config", config, "--port", "0"]
+    with (errors := tmp_path / "errors").open("w") as file, subprocess.Popen(command, stderr=file) as server:
+        try:
+            wait_for(lambda: "has scheduled no run of nightly/scheduled" in errors.read_text(), every=0.5)
+        finally:
+            server.send_signal(signal.SIGINT)

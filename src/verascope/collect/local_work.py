@@ -1,4 +1,4 @@
-"""This machine's devices, or a cluster's: one model has them at a time."""
+"""This machine's devices, or a cluster's: one model works on them at a time."""
 
 import threading
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from functools import cached_property
 from verascope.backends.hardware import Hardware
 from verascope.backends.protocols import Recipe
 from verascope.collect.cluster import hardware_of
+from verascope.collect.fleet import Fleet
 from verascope.collect.pool import Pool
 from verascope.collect.ray_pool import RayPool
 from verascope.schemas.settings import EngineSettings
@@ -17,7 +18,8 @@ class LocalWork:
     def __init__(self, engine: EngineSettings, ray_address: str | None) -> None:
         self._engine, self._address = engine, ray_address
         self._devices = threading.RLock()
-        self._loaded: tuple[Recipe, Pool] | None = None
+        self._fleet = Fleet(ray_address)
+        self._child: tuple[Recipe, Pool] | None = None
 
     @cached_property
     def hardware(self) -> Hardware:
@@ -26,25 +28,28 @@ class LocalWork:
 
     @contextmanager
     def pool(self, recipe: Recipe, on_ray: bool = True) -> Iterator[Pool]:
-        """The model stays loaded afterwards, until another is needed."""
+        """The model stays loaded afterwards: on Ray until its room is needed, in a child until another comes."""
         with self._devices:
-            if not self._loaded or self._loaded[0] != recipe:
-                self.close()
-                self._loaded = recipe, self._new_pool(recipe, on_ray)
             try:
-                yield self._loaded[1]
+                if on_ray or self._address:
+                    self._end_child()
+                    yield RayPool(recipe, self._engine, self._address, fleet=self._fleet)
+                    return
+                if not self._child or self._child[0] != recipe:
+                    from verascope.collect.process_pool import ProcessPool
+
+                    self.close()
+                    self._child = recipe, ProcessPool(recipe)
+                yield self._child[1]
             except BaseException:
                 self.close()
                 raise
 
-    def _new_pool(self, recipe: Recipe, on_ray: bool) -> Pool:
-        if on_ray or self._address:
-            return RayPool(recipe, self._engine, self._address)
-        from verascope.collect.process_pool import ProcessPool
-
-        return ProcessPool(recipe)
+    def _end_child(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child[1].close()
 
     def close(self) -> None:
-        loaded, self._loaded = self._loaded, None
-        if loaded:
-            loaded[1].close()
+        self._end_child()
+        self._fleet.close()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 from verascope.collect.generating import PoolExecutor, generator_recipe
@@ -12,7 +11,7 @@ from verascope.collect.responses import Executor
 from verascope.providers.checkpoints import checkpoints_in
 from verascope.schemas.errors import VerascopeError
 from verascope.schemas.plugins import split_name
-from verascope.schemas.records import Snapshot
+from verascope.schemas.records import Manner, Snapshot
 from verascope.schemas.settings import ModelSettings
 
 
@@ -21,7 +20,15 @@ class Local(Provider):
     takes = ("system_prompt", "reasoning_effort", "top_p", "extra_body")
 
     def resolve(self, model: ModelSettings, context: Context) -> Snapshot:
-        return resolve_local(context.store, model, context.session.settings.engine, context.session.local.hardware)
+        engine = context.session.settings.engine
+        snapshot = resolve_local(context.store, model, engine, context.session.local.hardware)
+        if model.manner != Manner(top_p=model.manner.top_p):
+            from verascope.backends.prompting import Prompter
+            from verascope.backends.torch_models import load_tokenizer
+
+            # A setting that its template cannot take is refused now, before any other model is asked.
+            Prompter(load_tokenizer(snapshot, engine.trust_remote_code), snapshot, model.manner)
+        return snapshot
 
     @contextmanager
     def executor(self, model: ModelSettings, snapshot: Snapshot, context: Context) -> Iterator[Executor]:
@@ -40,6 +47,8 @@ class Local(Provider):
 
     def examine(self, model: ModelSettings, context: Context) -> str:
         snapshot = self.resolve(model, context)
-        if snapshot.backend == "vllm" and not find_spec("vllm"):
-            raise VerascopeError("vLLM is not installed here. Install the vllm extra, or name the model as hf:ID.")
+        if snapshot.backend == "vllm" and not context.session.local.hardware.has_vllm:
+            raise VerascopeError(
+                "vLLM is not installed where models run. Install the vllm extra, or name the model as hf:ID."
+            )
         return f"snapshot {snapshot.id}, {snapshot.form} form, {snapshot.backend}, {snapshot.dtype}"
