@@ -52,12 +52,13 @@ def serve(arguments: Namespace) -> None:
         import prefect
 
         from verascope.deployments.catalogue import ad_hoc_deployments, nightly_deployment
+        from verascope.deployments.scheduler_watch import watching_the_scheduler
 
         deployments, schedule = ad_hoc_deployments(), "none, since there is no verascope.toml (see `verascope init`)"
         if config and settings:
             deployments.append(nightly_deployment(config, settings.schedule))
             schedule = f"{settings.schedule.cron} ({settings.schedule.timezone}), from {config}"
-        with announcing(url := os.environ["PREFECT_API_URL"]):
+        with announcing(url := os.environ["PREFECT_API_URL"]), watching_the_scheduler():
             print(f"Prefect: {url.removesuffix('/api')}\nSchedule: {schedule}", flush=True)
             prefect.serve(*deployments, print_starting_message=False, query_seconds=3)
     print("Stopped. Answers so far are stored.")
