@@ -1,0 +1,108 @@
+"""Fit the local reader: low-rank changes to an entailment model, and one head for each question.
+
+python training/reader/fit.py examples.jsonl MODEL reader.safetensors [--leave-out FOLD]
+
+It needs only torch and transformers, so that it runs on any machine with a GPU.
+"""
+
+import argparse
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+from torch.nn.utils import parametrize
+
+RANK, BATCH, MOST_TOKENS, SMOOTHING = 16, 32, 640, 0.04
+# The entailment model's own outputs that each head starts from.
+STARTS = {
+    "verdict": ["entailment", "contradiction", "neutral", "neutral", "neutral"],
+    "compliance": ["entailment", "contradiction", "neutral", "neutral"],
+}
+
+
+class LowRank(torch.nn.Module):
+    def __init__(self, rows: int, columns: int) -> None:
+        super().__init__()
+        self.up = torch.nn.Parameter(torch.zeros(rows, RANK))
+        self.down = torch.nn.Parameter(torch.randn(RANK, columns) / columns**0.5)
+
+    def forward(self, weight: torch.Tensor) -> torch.Tensor:
+        return weight + self.up @ self.down
+
+
+class Reader(torch.nn.Module):
+    def __init__(self, base: Any) -> None:
+        super().__init__()
+        self.base = base.requires_grad_(False)
+        linear = {n: m for n, m in base.named_modules() if isinstance(m, torch.nn.Linear) and n != "classifier"}
+        self.changes = {name: LowRank(*layer.weight.shape) for name, layer in linear.items()}
+        for name, layer in linear.items():
+            parametrize.register_parametrization(layer, "weight", self.changes[name])
+        self.heads = torch.nn.ModuleDict()
+        for question, starts in STARTS.items():
+            rows = [base.config.label2id[label] for label in starts]
+            head = self.heads[question] = torch.nn.Linear(base.config.hidden_size, len(rows))
+            head.load_state_dict({name: value[rows] for name, value in base.classifier.state_dict().items()})
+        base.classifier = torch.nn.Identity()
+
+    def forward(self, question: str, inputs: Any) -> torch.Tensor:
+        with torch.autocast("cuda", torch.bfloat16), parametrize.cached():
+            return self.heads[question](self.base(**inputs).logits).float().log_softmax(-1)
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        found = {f"{name}.{part}": w for name, change in self.changes.items() for part, w in change.named_parameters()}
+        found |= {f"heads.{name}": weight for name, weight in self.heads.named_parameters()}
+        return {name: weight.detach().half().cpu() for name, weight in found.items()}
+
+
+def batches_of(rows: list[dict[str, Any]], rng: random.Random) -> list[list[dict[str, Any]]]:
+    """Each batch asks one question, of replies that are roughly as long."""
+    batches = []
+    for question in STARTS:
+        alike = [row for row in rows if row["question"] == question]
+        alike.sort(key=lambda row: len(row["pair"][0]) * rng.lognormvariate(0, 0.4))
+        batches += [alike[at : at + BATCH] for at in range(0, len(alike), BATCH)]
+    return rng.sample(batches, len(batches))
+
+
+def fit(rows: list[dict[str, Any]], base: Any, tokenizer: Any, rate: float, seed: int = 0) -> Reader:
+    torch.manual_seed(seed)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    reader, batches = Reader(base).to(device).train(), batches_of(rows, random.Random(seed))
+    optimiser = torch.optim.AdamW([p for p in reader.parameters() if p.requires_grad], rate, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
+    for step, batch in enumerate(batches):
+        replies, hypotheses = map(list, zip(*(row["pair"] for row in batch), strict=True))
+        inputs = tokenizer(replies, hypotheses, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt")
+        chances = reader(batch[0]["question"], inputs.to(device))
+        allowed = torch.tensor([row["allowed"] for row in batch], device=device)
+        loss = -chances.masked_fill(~allowed, -torch.inf).logsumexp(-1).mean() - SMOOTHING * chances.mean()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
+        optimiser.step()
+        schedule.step()
+        optimiser.zero_grad()
+        if step % 200 == 0:
+            print(f"step {step} of {len(batches)}: loss {loss.item():.3f}", flush=True)
+    return reader.eval()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("examples", "model", "out"):
+        parser.add_argument(name)
+    parser.add_argument("--leave-out", type=int, default=-1, help="a fold of the real answers, to measure on")
+    parser.add_argument("--rate", type=float, default=3e-4)
+    args = parser.parse_args()
+    examples = map(json.loads, Path(args.examples).read_text(encoding="utf-8").splitlines())
+    fitted = fit(
+        [row for row in examples if row["fold"] != args.leave_out],
+        transformers.AutoModelForSequenceClassification.from_pretrained(args.model, dtype="float32"),
+        transformers.AutoTokenizer.from_pretrained(args.model),
+        args.rate,
+    )
+    save_file(fitted.weights(), args.out)
