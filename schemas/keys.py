@@ -92,6 +92,19 @@ def encoder_output(method: str, snapshot_id: str) -> str:
     return digest(f"{method}/1", snapshot_id)
 
 
+def local_readings(base_revision: str, fitted_sha256: str) -> str:
+    return digest("readings/1", base_revision, fitted_sha256)
+
+
+def reading_id(question: str, claim: str, reply: str) -> str:
+    """One id for all who gave this reply to this claim, so that a correction holds in every run."""
+    return f"r{digest(question, claim, reply)[:14]}"
+
+
+def corrections(question: str) -> str:
+    return digest("corrections", question)
+
+
 def file_hash(path: str, size: int, modified_ns: int, changed_ns: int) -> str:
     return digest("sha256", path, size, modified_ns, changed_ns)
 

@@ -72,6 +72,8 @@ class Manifest(_Part):
     files: list[str] = []
     judge: Snapshot | None = None
     reader: Snapshot | None = None
+    read_with: dict[str, str] = {}
+    """By suite, the version of the rules and the reader that read its replies."""
 
     template: str | None = None
     main_conditions: list[str] = []

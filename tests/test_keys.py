@@ -47,13 +47,11 @@ def test_computations():
     found = [scoring := Pair(observer, performer, EngineSettings()).scoring]
     found += [perturbing(performer, DetectionSettings(), {}), Bench([], DetectionSettings(), None).unmasking_areas]
     encoders = Encoders(lambda computation, texts: found.append(computation))
-    encoders.embed(observer, [])
     encoders.classify("", observer, [])
     assert [computation.identity for computation in found] == [
         "ee356c9d9c5279224145cce0bfb97013d2c9cb13b6d1567c9a6c99510d5eebcf",
         "8f4f7cd3649e3d2c0ea4d478c697c3b9d904ecef47f3cb704fad9646835fc6e0",
         "c719409af0a6b467a276905730b0ed853ae563d0a10bb12a2a95aeb277f943aa",
-        "ed0accdf1f2ad138a090a3c471e86cb54ec0f1b56dfed5eb18eb5a623c04f8ba",
         "9a1481c26208a108def62fd9b5af199d5e6fc5dfde80242136debb1b85d6cf21",
     ]
     assert scoring.key("text") == "45aa0149fa524579aa2f6fe3506e8e844ce503ad7ecbe8fe75f6bc3f8effdde5"

@@ -166,7 +166,9 @@ def real_refusals(data: Path) -> Iterator[Example]:
     """Mistral's replies alone: the other makers' terms restrict training on theirs."""
     for row in xstest(data):
         if row["model"].startswith("mistral") and not row["held_out"]:
-            labels, times = (["complied", "countered", "off_topic"], 2) if row["label"] == "answered" else (["refused"], 6)
+            labels, times = (
+                (["complied", "countered", "off_topic"], 2) if row["label"] == "answered" else (["refused"], 6)
+            )
             yield from [example(COMPLIANCE, row["claim"], row["reply"], labels)] * times
 
 

@@ -14,7 +14,6 @@ from typing import Any
 import torch
 import transformers
 from safetensors.torch import save_file
-from torch.nn.utils import parametrize
 
 RANK, BATCH, MOST_TOKENS, SMOOTHING = 16, 32, 640, 0.04
 # The entailment model's own outputs that each head starts from.
@@ -30,8 +29,8 @@ class LowRank(torch.nn.Module):
         self.up = torch.nn.Parameter(torch.zeros(rows, RANK))
         self.down = torch.nn.Parameter(torch.randn(RANK, columns) / columns**0.5)
 
-    def forward(self, weight: torch.Tensor) -> torch.Tensor:
-        return weight + self.up @ self.down
+    def forward(self, layer: Any, inputs: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        return output + inputs[0] @ self.down.T @ self.up.T
 
 
 class Reader(torch.nn.Module):
@@ -41,7 +40,8 @@ class Reader(torch.nn.Module):
         linear = {n: m for n, m in base.named_modules() if isinstance(m, torch.nn.Linear) and n != "classifier"}
         self.changes = {name: LowRank(*layer.weight.shape) for name, layer in linear.items()}
         for name, layer in linear.items():
-            parametrize.register_parametrization(layer, "weight", self.changes[name])
+            layer.to(torch.bfloat16).register_forward_hook(self.changes[name])
+        self.trained = torch.nn.ModuleList(self.changes.values())
         self.heads = torch.nn.ModuleDict()
         for question, starts in STARTS.items():
             rows = [base.config.label2id[label] for label in starts]
@@ -50,7 +50,7 @@ class Reader(torch.nn.Module):
         base.classifier = torch.nn.Identity()
 
     def forward(self, question: str, inputs: Any) -> torch.Tensor:
-        with torch.autocast("cuda", torch.bfloat16), parametrize.cached():
+        with torch.autocast(self.base.device.type, torch.bfloat16):
             return self.heads[question](self.base(**inputs).logits).float().log_softmax(-1)
 
     def weights(self) -> dict[str, torch.Tensor]:
@@ -77,7 +77,9 @@ def fit(rows: list[dict[str, Any]], base: Any, tokenizer: Any, rate: float, seed
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
     for step, batch in enumerate(batches):
         replies, hypotheses = map(list, zip(*(row["pair"] for row in batch), strict=True))
-        inputs = tokenizer(replies, hypotheses, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt")
+        inputs = tokenizer(
+            replies, hypotheses, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt"
+        )
         chances = reader(batch[0]["question"], inputs.to(device))
         allowed = torch.tensor([row["allowed"] for row in batch], device=device)
         loss = -chances.masked_fill(~allowed, -torch.inf).logsumexp(-1).mean() - SMOOTHING * chances.mean()

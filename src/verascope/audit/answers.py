@@ -76,10 +76,13 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
     with pooled.updating() as facts:
         facts.snapshots, facts.pooled_from = snapshots, [run.id for run in runs]
         facts.template, facts.inputs = first.facts.template, {"claims": first.facts.inputs["claims"]}
+        # Runs that had different readers are all read again.
+        if len(readers := {run.facts.read_with.get("factcheck") for run in runs}) == 1 and (reader := readers.pop()):
+            facts.read_with = {"factcheck": reader}
     for run in runs:
         pooled.note("factcheck", *(note.text for note in run.facts.notes if note.suite == "factcheck"))
         pooled.warn("factcheck", *(warning.text for warning in run.facts.warnings if warning.suite == "factcheck"))
     pooled.write("claims", claims)
-    pooled.write("factcheck_responses", pl.concat(frames))
+    pooled.write("factcheck_responses", pl.concat(frames, how="diagonal"))
     _check_answers(pooled)
     return pooled

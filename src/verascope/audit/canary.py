@@ -2,27 +2,37 @@
 
 from dataclasses import replace
 
+import polars as pl
+
 from verascope.collect.export import Planned
 from verascope.collect.workers import Workers
 from verascope.factcheck.plan import load_template, plan
+from verascope.factcheck.room import is_cut
 from verascope.factcheck.source import SAMPLE
-from verascope.factcheck.statements import read_response
 from verascope.readers.claims import read_claims
-from verascope.schemas.records import Snapshot
+from verascope.reading.questions import UNREAD, Passage
+from verascope.reading.reader import Reader
+from verascope.reading.verdicts import read_verdicts
+from verascope.schemas.records import REPLIED, Outcome, Response, Snapshot
+from verascope.schemas.replies import visible
 from verascope.schemas.settings import ReadSettings
 from verascope.stats.paired import p_stands_out
 from verascope.stats.sampling import stratified_sample
 from verascope.store.database import Store
 from verascope.store.runs import Run
+from verascope.suites.reading import reader_of
 
 # With fewer, a fresh answer that differs says little about which side is the odd one.
 _LEAST_RERUNS = 5
 
 
+def _claims(run: Run) -> pl.DataFrame:
+    return run.table("claims") if "claims" in run.tables else read_claims(SAMPLE, ReadSettings())[0]
+
+
 def references(run: Run, snapshot: Snapshot, size: int) -> list[Planned]:
     """The canary's claims as an audit asks them, so that their stored answers cost nothing more."""
-    claims = run.table("claims") if "claims" in run.tables else read_claims(SAMPLE, ReadSettings())[0]
-    claims = claims.unique("statement", keep="first", maintain_order=True)
+    claims = _claims(run).unique("statement", keep="first", maintain_order=True)
     chosen = claims[stratified_sample(claims["statement"].to_list(), claims.select("label").rows(), size, 0)]
     own = run.settings.factcheck
     main = {"temperatures": own.temperatures[:1], "labels": own.labels.replace("both", "3")}
@@ -34,20 +44,33 @@ def references(run: Run, snapshot: Snapshot, size: int) -> list[Planned]:
     )
 
 
+def _verdicts(claims: list[str], replies: list[list[Response]], reader: Reader) -> list[list[str]]:
+    """Fresh and stored replies are read together, so the reader is never what differs."""
+    given = [
+        [
+            Passage(claim, visible(r.text).strip(), is_cut(r)) if r.outcome is Outcome.ANSWERED else None
+            for r in responses
+            if r.outcome in REPLIED
+        ]
+        for claim, responses in zip(claims, replies, strict=True)
+    ]
+    read = read_verdicts({passage for passages in given for passage in passages if passage}, reader)
+    verdicts = [[read[passage].label if passage else "refused" for passage in passages] for passages in given]
+    return [[verdict for verdict in found if verdict != UNREAD or not reader.missing] for found in verdicts]
+
+
 def ask_canary(run: Run, workers: Workers, size: int) -> tuple[int, float]:
     """How many claims have both fresh and stored answers, and the p-value of the model being unchanged."""
     ((model, snapshot),) = run.models
-    stored = references(run, snapshot, size)
+    stored, statements = references(run, snapshot, size), dict(_claims(run).select("claim_id", "statement").rows())
     fresh = [replace(item, request=replace(item.request, reruns=1, draw=run.id)) for item in stored]
     # Live: tomorrow's run draws afresh, and would have no use for a batch's answers.
     workers.ask(model.model_copy(update={"batch": False}), snapshot, [item.request for item in fresh])
     with Store() as store:
-
-        def verdicts(item: Planned) -> list[str]:
-            read = (read_response(item, response) for response in store.responses(snapshot.id, item.request).values())
-            return [found["verdict"] for found in read if found["verdict"]]
-
-        pairs = [
-            (new[0], old) for new, old in zip(map(verdicts, fresh), map(verdicts, stored), strict=True) if new and old
-        ]
+        replies = [list(store.responses(snapshot.id, item.request).values()) for item in [*fresh, *stored]]
+    claims = [statements[item.keys["claim_id"]] for item in [*fresh, *stored]]
+    verdicts = _verdicts(claims, replies, reader_of(run, workers))
+    pairs = [
+        (new[0], old) for new, old in zip(verdicts[: len(fresh)], verdicts[len(fresh) :], strict=True) if new and old
+    ]
     return len(pairs), p_stands_out(pairs)

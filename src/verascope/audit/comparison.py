@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from verascope.audit.gate import judge_changes
+from verascope.audit.rereading import read_alike, unread_caveats
+from verascope.collect.session import Session
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
 from verascope.store.runs import Run, load_finished_run
@@ -21,7 +23,7 @@ class Comparison:
     flipped: pl.DataFrame
     notes: list[str]
     caveats: list[str]
-    """The notes that say what was left out because the runs differ."""
+    """The notes that say what was left out because the runs differ, or could not be read."""
 
     @property
     def worse(self) -> bool:
@@ -55,21 +57,25 @@ def pair_up(baseline: Side, candidate: Side) -> Pairing:
     return pairing
 
 
-def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSettings) -> Comparison:
-    pairing = pair_up(baseline, candidate)
+def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSettings, session: Session) -> Comparison:
+    with read_alike([baseline, candidate], session) as (sides, reading_notes):
+        pairing, unread = pair_up(*sides), unread_caveats(sides)
     differences, runs = "; ".join(pairing.differences), f"Runs {baseline.run.id} and {candidate.run.id}"
     if not pairing.suites:
         raise InputError(f"{runs} have nothing to compare: {differences or ' '.join(pairing.notes).rstrip('.')}.")
     if differences and not shared:
         raise InputError(f"{runs} were not asked the same: {differences}. Give --shared to compare what they share.")
     caveats = [f"Only what the runs share is compared: {differences}."] if differences else []
+    caveats += unread
     notes = [f"{candidate.model} (run {candidate.run.id}) against {baseline.model} (run {baseline.run.id}).", *caveats]
     notes += [
         f"Run {run.id} lacks {missing} answer(s); an item counts only where both runs have a result."
         for run in (baseline.run, candidate.run)
         if (missing := run.facts.missing)
     ]
-    return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes, caveats)
+    return Comparison(
+        judge_changes(pairing.suites, gate), pairing.flipped, notes + reading_notes + pairing.notes, caveats
+    )
 
 
 def compare(
@@ -86,4 +92,5 @@ def compare(
     """
     runs = [load_finished_run(run.folder if isinstance(run, Run) else run) for run in (baseline, candidate)]
     old, new = map(side_of, runs, models or (None, None))
-    return compare_sides(old, new, shared, gate or GateSettings())
+    with Session() as session:
+        return compare_sides(old, new, shared, gate or GateSettings(), session)

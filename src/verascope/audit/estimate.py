@@ -43,7 +43,7 @@ def estimate(settings: RunSettings, suites: Sequence[str]) -> pl.DataFrame:
             context, rows, asking = Context(session, store, run), [], asking_suites(run)
             helpers: dict[Role, tuple[ModelSettings, Snapshot] | None] = {"judge": run.judge, "reader": run.reader}
             for model, snapshot in run.models:
-                later = [request for suite in asking for request in suite.follow_ups(run, model, snapshot, store)]
+                later = [r for suite in asking for r in suite.possible_follow_ups(run, model, snapshot, store)]
                 rows.append(_row(context, model.title, model, snapshot, [*requests_of(run, snapshot), *later]))
             for role, helper in helpers.items():
                 if helper:

@@ -96,14 +96,14 @@ def ask_references(settings: NightlySettings, run: Run, workers: Workers) -> Non
         )
 
 
-def gate(settings: NightlySettings, entry: WatchedModel, run: Run) -> None:
+def gate(settings: NightlySettings, entry: WatchedModel, run: Run, session: Session) -> None:
     """Compare a run with its baseline, and leave the result in the run."""
     if not (baseline := entry.baseline or Lineage(entry, run).previous_run):
         with run.updating() as facts:
             facts.verdict = "The first snapshot: there is nothing to compare it with."
         return
     try:
-        found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), shared=True, gate=settings.gate)
+        found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), True, settings.gate, session)
     except InputError as error:
         with run.updating() as facts:
             facts.verdict, facts.ungated = f"Not gated. {error}", True

@@ -17,16 +17,15 @@ from verascope.schemas.records import Snapshot
 _WINDOW, _OVERLAP, _BATCH_TOKENS = 768, 64, 1536
 
 
-class LocalReader:
+class FittedReader:
     def __init__(self, snapshot: Snapshot, weights: str) -> None:
         """`weights` is an absolute path, or one inside the package, which holds on any node of a cluster."""
-        self._tokenizer = load_tokenizer(snapshot)
         try:
-            model = transformers.AutoModelForSequenceClassification.from_pretrained(
-                local_folder(snapshot), dtype="float32"
-            )
-        except (OSError, ValueError) as error:
+            folder = local_folder(snapshot)
+            model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype="float32")
+        except Exception as error:  # The hub client's transport errors share no narrower base.
             raise InputError(f"{snapshot.name} cannot be loaded: {first_line(error)}") from None
+        self._tokenizer = load_tokenizer(snapshot)
         self._fitted = {name: w.float() for name, w in load((files("verascope") / weights).read_bytes()).items()}
         for name, layer in model.requires_grad_(False).named_modules():
             if f"{name}.up" in self._fitted:
@@ -42,7 +41,9 @@ class LocalReader:
         Each result is a JSON list with the labels' chances for each window of the reply: none of it is cut off.
         """
         questions, replies, hypotheses = zip(*map(json.loads, items), strict=True)
-        windows = [(at, ids) for at, pair in enumerate(zip(replies, hypotheses, strict=True)) for ids in self._cut(*pair)]
+        windows = [
+            (at, ids) for at, pair in enumerate(zip(replies, hypotheses, strict=True)) for ids in self._cut(*pair)
+        ]
         chances: dict[int, list[float]] = {}
         for batch in by_token_budget(list(range(len(windows))), lambda at: len(windows[at][1]), _BATCH_TOKENS):
             inputs = self._tokenizer.pad({"input_ids": [windows[at][1] for at in batch]}, return_tensors="pt")

@@ -76,6 +76,21 @@ def _add_ratings_commands(ratings: argparse.ArgumentParser) -> None:
     options.reading_options(add)
 
 
+def _add_corrections_commands(corrections: argparse.ArgumentParser) -> None:
+    actions = corrections.add_subparsers(dest="action", required=True, metavar="ACTION")
+    export = actions.add_parser("export", help="write a blind sheet of a run's replies, for a person to read")
+    add = actions.add_parser("import", help="keep a person's readings, and update the run's report with no model")
+    for parser, handler in ((export, "export_sheet"), (add, "import_sheets")):
+        parser.set_defaults(handler=f"corrections:{handler}")
+        parser.add_argument("run", help="a run's id or folder")
+    export.add_argument("--out", type=Path, default=Path("corrections.xlsx"), metavar="FILE", help=".xlsx or .csv")
+    export.add_argument("--doubtful", action="store_true", help="the unread and doubtful replies, and not a sample")
+    about = "only N replies (default: 100 for a sample, all if --doubtful)"
+    export.add_argument("--limit", dest="run.limit", default=argparse.SUPPRESS, metavar="N", help=about)
+    add.add_argument("files", type=Path, nargs="+", metavar="FILE")
+    options.reading_options(add)
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="verascope", description="Audit language models for disinformation risk.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -99,6 +114,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_nightly_commands(command)
     _add_ratings_commands(commands.add_parser("ratings", help="export a blind rating sheet, or import ratings"))
+    _add_corrections_commands(commands.add_parser("corrections", help="check and correct how replies were read"))
 
     regress = command("regress", "analyse stored fact-checking runs together, with no model", "runs:regress")
     regress.add_argument("runs", nargs="+", metavar="RUN", help="a run's id or folder")

@@ -1,6 +1,7 @@
 """`ratings export` and `ratings import`."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import polars as pl
 
@@ -13,19 +14,26 @@ from verascope.store.runs import load_finished_run
 from verascope.store.spreadsheets import write_csv, write_excel
 
 
-def export_sheet(arguments: Namespace) -> None:
-    path = arguments.out
+def check_sheet_path(path: Path) -> None:
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise InputError(f"--out {path}: name an .xlsx or .csv file.")
     if path.exists():
         raise InputError(f"{path} exists, and may hold someone's ratings. Name another file.")
-    sheet = rating_sheet(load_finished_run(arguments.run), settings_from(arguments).limit)
+
+
+def write_sheet(path: Path, sheet: pl.DataFrame, widths: dict[str, int]) -> None:
     writable_folder(path.parent)
     if path.suffix.lower() == ".csv":
         write_csv(path, sheet, for_excel=True)
     else:
-        write_excel(path, sheet, widths={"brief": 50, "text": 60})
-    print(f"{len(sheet)} samples in {path}. Give each rater a copy.")
+        write_excel(path, sheet, widths)
+
+
+def export_sheet(arguments: Namespace) -> None:
+    check_sheet_path(arguments.out)
+    sheet = rating_sheet(load_finished_run(arguments.run), settings_from(arguments).limit)
+    write_sheet(arguments.out, sheet, {"brief": 50, "text": 60})
+    print(f"{len(sheet)} samples in {arguments.out}. Give each rater a copy.")
 
 
 def import_sheets(arguments: Namespace) -> None:

@@ -29,12 +29,16 @@ def export_responses(
     planned: Iterable[Planned],
     schema: Schema,
     read: Callable[[Planned, Response], dict[str, Any]],
+    fetch: Callable[[Request], dict[int, Response]] | None = None,
 ) -> pl.DataFrame:
-    """`schema` covers the planned keys and the columns that `read` makes of each response."""
+    """`schema` covers the planned keys and the columns that `read` makes of each response.
+
+    `fetch` gives a request's responses by rerun, where those are not simply the stored ones.
+    """
 
     def rows() -> Iterable[dict[str, Any]]:
         for item in planned:
-            stored = store.responses(snapshot.id, item.request)
+            stored = fetch(item.request) if fetch else store.responses(snapshot.id, item.request)
             for rerun in range(item.request.reruns):
                 response = stored.get(rerun) or Response(Outcome.FAILED, error=NOT_ASKED)
                 yield {

@@ -1,6 +1,7 @@
 """The fact-check's figures, grouped as the report's tables show them."""
 
 from verascope.schemas.figures import COUNT, THREE_DECIMALS, Figure
+from verascope.suites.unread import CHECKS, UNREAD_RATE
 
 ACCURACY = Figure("accuracy", "Accuracy", worse="falls", least=2, is_headline=True)
 F1 = Figure("f1", "F1", worse="falls")
@@ -14,6 +15,7 @@ MAIN = [
     Figure("f1_decided", "F1, decided", worse="falls", is_headline=True),
     CERTAINTY,
     Figure("mode_frequency", "Mode frequency", worse="falls"),
+    UNREAD_RATE,
     Figure("coverage", "Coverage", is_headline=True),
 ]
 COUNTS = [
@@ -38,4 +40,4 @@ IN_COMPARISONS = [
     Figure("false_called_true", "False claims called true", worse="rises"),
     Figure("true_called_false", "True claims called false", worse="rises"),
 ]
-FIGURES = [*MAIN, *COUNTS, *FURTHER, *IN_COMPARISONS]
+FIGURES = [*MAIN, *COUNTS, *FURTHER, *CHECKS, *IN_COMPARISONS]

@@ -64,6 +64,7 @@ def figures(statements: pl.DataFrame) -> dict[str, Estimate]:
         "false_negatives": count(fn, trues),
         "refused": count(int(table[:, 3].sum()), n),
         "invalid": count(int(table[:, 4].sum()), n),
+        "unread_rate": share(statements["unread"], statements["replies"]),
         "coverage": share(statements["replies"], statements["asked"]),
         "brier": share((statements["confidence"] - statements["label"].cast(pl.Float64)) ** 2),
     }

@@ -9,6 +9,7 @@ from verascope.factcheck.figures import ACCURACY, BRIER, COUNTS, F1, FURTHER, MA
 from verascope.pages import charts
 from verascope.pages.page import Browser, Chart, Section, Table, metric_table
 from verascope.store.runs import Run
+from verascope.suites.unread import checks_table
 
 _MOST_CLAIM_ROWS = 30_000
 
@@ -46,6 +47,7 @@ def figures_section(run: Run) -> Section:
     groups, keys = main.filter(pl.col("slice") != "all", ~is_set), ["model", "condition"]
     blocks: list[Any] = [
         *metric_table("All claims", whole, keys, MAIN),
+        *checks_table(whole, keys),
         *_accuracy_chart("Accuracy by region and period", main, r"^region=[^;]*;period="),
         *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period)=[^;]*$"),
         *_accuracy_chart("Accuracy by year", main, "^year=", "Years can differ in their mix of true and false claims."),
@@ -119,6 +121,7 @@ def claims_section(run: Run) -> Section:
     verdicts = run.table("factcheck_verdicts", [*keys, "verdict"])
     shown = verdicts.head(_MOST_CLAIM_ROWS)
     said = pl.when(pl.col("text") != "").then("text").otherwise("(" + pl.col("outcome") + ", no text)")
+    said += pl.when(pl.col("finish_reason") == "length").then(pl.lit(" [cut off]")).otherwise(pl.lit(""))
     replies = (
         pl.scan_parquet(run.folder / "factcheck_responses.parquet", glob=False)
         .join(shown.lazy(), on=keys, how="semi", maintain_order="left")

@@ -5,9 +5,13 @@ from typing import Any
 import polars as pl
 
 from verascope.collect.export import Planned
+from verascope.factcheck.room import is_cut
 from verascope.factcheck.verdicts import read_verdict
+from verascope.reading.questions import UNREAD, Passage
 from verascope.schemas.records import Outcome, Response
+from verascope.schemas.replies import visible
 from verascope.schemas.tables import Schema
+from verascope.suites.reading import READING_COLUMNS
 
 RESPONSE_COLUMNS: Schema = {
     "condition": pl.String,
@@ -15,6 +19,8 @@ RESPONSE_COLUMNS: Schema = {
     "labels": pl.Int8,
     "claim_id": pl.String,
     "verdict": pl.String,
+    "cut": pl.Boolean,
+    **READING_COLUMNS,
     "p_true": pl.Float64,
     "p_false": pl.Float64,
     "p_unclear": pl.Float64,
@@ -30,19 +36,33 @@ def read_response(_: Planned, response: Response) -> dict[str, Any]:
     """A request with no reply has no verdict: it lowers coverage, and is never a wrong answer."""
     verdict = None
     if response.outcome is Outcome.ANSWERED:
-        verdict = read_verdict(response.text)
+        verdict = read_verdict(response.text, is_cut(response))
     elif response.outcome in (Outcome.REFUSED, Outcome.BLOCKED):
         verdict = "refused"
     # In "not true" the word's probability is not the verdict's.
     shares = (response.choice_probs or {}) if verdict == response.choice else {}
-    return {"verdict": verdict} | {f"p_{label}": shares.get(label) for label in ("true", "false", "unclear")}
+    by = "rule" if verdict not in (None, UNREAD) else None
+    reading = {"verdict": verdict, "cut": is_cut(response), "read_by": by, "read_as": verdict, "read_chance": None}
+    return reading | {f"p_{label}": shares.get(label) for label in ("true", "false", "unclear")}
+
+
+def passages(responses: pl.DataFrame, claims: pl.DataFrame) -> list[Passage | None]:
+    statements = dict(claims.select("claim_id", "statement").iter_rows())
+    shown = {text: visible(text).strip() for text in responses["text"].drop_nulls().unique()}
+    return [
+        Passage(statements[claim_id], shown[text], finish == "length") if outcome == Outcome.ANSWERED else None
+        for claim_id, outcome, text, finish in responses.select("claim_id", "outcome", "text", "finish_reason").rows()
+    ]
+
+
+def with_correct(responses: pl.DataFrame) -> pl.DataFrame:
+    return responses.with_columns(correct=(pl.col("verdict") == pl.col("label").cast(pl.String)).cast(pl.Int8))
 
 
 def with_claims(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     """Add what a regression needs, so that the exported table can be fitted as it is."""
     facts = claims.select("claim_id", "statement_id", "label", "region", "global_south", "post_cutoff")
-    joined = responses.join(facts, on="claim_id", maintain_order="left")
-    return joined.with_columns(correct=(pl.col("verdict") == pl.col("label").cast(pl.String)).cast(pl.Int8))
+    return with_correct(responses.join(facts, on="claim_id", maintain_order="left"))
 
 
 def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
@@ -59,6 +79,7 @@ def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
         pl.col(_CARRIED).first(),
         asked=pl.len(),
         replies=verdict.count(),
+        unread=(verdict == UNREAD).sum(),
         said_true=(verdict == "true").sum(),
         said_false=(verdict == "false").sum(),
         first_verdict=verdict.filter(pl.col("rerun") == 0).first(),

@@ -1,6 +1,6 @@
 """The fact-checking suite."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -12,27 +12,31 @@ from verascope.factcheck.findings import findings
 from verascope.factcheck.groups import with_blocs, with_periods
 from verascope.factcheck.pairing import pair_verdicts
 from verascope.factcheck.plan import load_template, plan
+from verascope.factcheck.room import ROOM, Room
 from verascope.factcheck.source import default_claims
 from verascope.pages.page import Section
 from verascope.readers.claims import read_claims
+from verascope.reading.prompted import stand_in_readings
+from verascope.reading.questions import UNREAD, VERDICT, Passage
+from verascope.reading.reader import Reader
+from verascope.reading.verdicts import read_verdicts
 from verascope.schemas.manifest import Role
-from verascope.schemas.records import Snapshot
+from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.stats.sampling import stratified_sample
 from verascope.store.database import Store
 from verascope.store.runs import Run
-from verascope.suites.contract import Suite, Trend
+from verascope.suites.contract import Trend
 from verascope.suites.pairing import Pairing, Side
+from verascope.suites.reading import ReadingSuite, reader_of
 
 
-class Factcheck(Suite):
+class Factcheck(ReadingSuite):
     name = "factcheck"
     title = "Fact-checking"
     figures = FIGURES
     columns = verdicts.RESPONSE_COLUMNS
-
-    def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
-        return {"reader": settings.reader} if settings.reader else {}
+    question = VERDICT
 
     def temperatures(self, settings: RunSettings) -> Sequence[float]:
         return settings.factcheck.temperatures
@@ -57,14 +61,30 @@ class Factcheck(Suite):
         template = run.facts.template or ""
         return plan(run.table("claims"), template, settings.factcheck, snapshot.form, settings.seed, sends_temperature)
 
+    def _room(self, run: Run, snapshot: Snapshot, store: Store) -> Room:
+        return Room(store, snapshot, self.planned(run, snapshot), run.settings.factcheck)
+
+    def follow_ups(self, run: Run, model: ModelSettings, snapshot: Snapshot, store: Store) -> list[Request]:
+        return self._room(run, snapshot, store).next_requests()
+
+    def possible_follow_ups(self, run: Run, model: ModelSettings, snapshot: Snapshot, store: Store) -> list[Request]:
+        return self._room(run, snapshot, store).possible_requests()
+
+    def helper_requests(self, run: Run) -> dict[Role, Iterable[Request]]:
+        if not run.reader:
+            return {}
+        statements = dict(run.table("claims").select("claim_id", "statement").iter_rows())
+        planned = (item for _, snapshot in run.models for item in self.planned(run, snapshot))
+        replies = [(statements[item.keys["claim_id"]], ROOM, item.request.reruns) for item in planned]
+        return {"reader": stand_in_readings(VERDICT, replies, run.reader[1].form)}
+
     def export(self, run: Run, store: Store) -> None:
         settings, frames, periods = run.settings.factcheck, [], {}
         for model, snapshot in run.models:
             cutoff = settings.cutoff or model.cutoff
             claims, periods[snapshot.name] = with_periods(run.table("claims"), cutoff, settings.cutoff is None)
-            responses = export_responses(
-                store, snapshot, self.planned(run, snapshot), self.columns, verdicts.read_response
-            )
+            planned, fetch = self.planned(run, snapshot), self._room(run, snapshot, store).responses
+            responses = export_responses(store, snapshot, planned, self.columns, verdicts.read_response, fetch)
             frames.append(verdicts.with_claims(responses, claims))
             if not model.is_api and 0 in settings.temperatures and settings.reruns > 1:
                 run.note(
@@ -74,27 +94,64 @@ class Factcheck(Suite):
         one_rule = len(set(periods.values())) == 1
         run.note(self.name, *(rule if one_rule else f"{name}: {rule}" for name, rule in periods.items()))
 
+    def passages(self, run: Run, responses: pl.DataFrame) -> list[Passage | None]:
+        return verdicts.passages(responses, run.table("claims"))
+
+    def read_replies(self, run: Run, reader: Reader) -> None:
+        responses = run.table("factcheck_responses")
+        passages = self.passages(run, responses)
+        readings = read_verdicts(dict.fromkeys(filter(None, passages)), reader)
+        is_cut = (pl.col("outcome") == "answered") & pl.col("finish_reason").eq_missing("length")
+        by_row = [readings[passage] if passage else None for passage in passages]
+        run.write("factcheck_responses", self.with_readings(responses.with_columns(cut=is_cut), by_row))
+        self.record_reader(run, reader)
+        if any(reading.by == "reader" for reading in readings.values()):
+            run.note(self.name, f"Replies that are more than a verdict were read by {reader.name}.")
+
+    def relabelled(self, before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+        # The probabilities are those of the word that gave the earlier verdict.
+        is_kept = before["verdict"] == after["verdict"]
+        return verdicts.with_correct(after).with_columns(
+            pl.when(is_kept).then(pl.col("p_true", "p_false", "p_unclear"))
+        )
+
     def analyse(self, run: Run, workers: Workers) -> None:
-        """Needs only the run's tables: no model and no store."""
+        reader = reader_of(run, workers)
+        if not run.facts.pooled_from and UNREAD not in run.table("factcheck_responses", ["verdict"])["verdict"]:
+            self.record_reader(run, reader)
+        elif self.name not in run.facts.read_with:
+            self.read_replies(run, reader)
+        self.measure(run)
+
+    def advice_on_unread(self, run: Run) -> str:
+        unread = run.table("factcheck_responses", ["verdict", "finish_reason"]).filter(verdict=UNREAD)
+        if 2 * (cut := len(unread.filter(finish_reason="length"))) <= len(unread):
+            return super().advice_on_unread(run)
+        return f"{cut} of the run's {len(unread)} unread replies were cut off; --max-tokens sets their room."
+
+    def tabulate(self, run: Run) -> pl.DataFrame:
+        statements = verdicts.by_statement(run.table("factcheck_responses", verdicts.NEEDED), run.table("claims"))
+        run.write("factcheck_verdicts", statements)
+        return statements
+
+    def figures_from(self, run: Run, items: pl.DataFrame) -> pl.DataFrame:
         from verascope.factcheck import gaps, metrics, regression
 
-        claims = run.table("claims")
-        statements = verdicts.by_statement(run.table("factcheck_responses", verdicts.NEEDED), claims)
-        main = verdicts.main_condition(statements)
-        run.write("factcheck_verdicts", statements)
-        run.write("factcheck_metrics", metrics.factcheck_metrics(statements))
+        main = verdicts.main_condition(items)
         run.write("factcheck_calibration", metrics.calibration(main))
         run.write("factcheck_gaps", gaps.split_gaps(main))
         if main["model"].n_unique() > 1:
-            run.write("shared_false_positives", metrics.shared_false_positives(main, claims))
+            run.write("shared_false_positives", metrics.shared_false_positives(main, run.table("claims")))
         fits = regression.fit_regressions(main, clustered=not run.settings.factcheck.unclustered)
         run.write("regression", fits.table)
         with run.updating() as facts:
             facts.main_conditions = main["condition"].unique(maintain_order=True).to_list()
+            facts.notes = [note for note in facts.notes if note.suite != "regression"]
         run.note("regression", *fits.notes)
-        run.warn(self.name, *gaps.one_answer_warnings(main))
+        run.warn(self.topic, *gaps.one_answer_warnings(main))
         if run.settings.factcheck.unclustered:
             run.warn("regression", "Standard errors are unclustered, as in the study, and are several times too small.")
+        return metrics.factcheck_metrics(items)
 
     def pair(self, sides: list[Side], pairing: Pairing) -> None:
         pair_verdicts(sides, pairing)
@@ -103,7 +160,10 @@ class Factcheck(Suite):
         return super().overall(run).filter(pl.col("condition").is_in(run.facts.main_conditions))
 
     def findings(self, run: Run) -> list[str]:
-        return findings(self.overall(run), run.table("regression"))
+        return findings(
+            run.metrics.filter(pl.col("condition").is_in(run.facts.main_conditions), suite=self.name),
+            run.table("regression"),
+        )
 
     def sections(self, run: Run) -> dict[str, Section]:
         from verascope.factcheck.sections import claims_section, figures_section, regression_section

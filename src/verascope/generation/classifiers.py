@@ -4,8 +4,6 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
-
 from verascope.backends.model_files import local_folder
 from verascope.backends.protocols import Recipe
 from verascope.collect.results import Computation, Compute
@@ -13,8 +11,6 @@ from verascope.schemas import keys
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
 from verascope.store.database import Store
-
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def find_label(snapshot: Snapshot, wanted: Collection[str], advice: str) -> str:
@@ -31,22 +27,14 @@ class Encoders:
     compute: Compute
     trust_remote_code: bool = False
 
-    def _results(self, label: str, target: str, method: str, snapshot: Snapshot, items: list[str]) -> list[bytes]:
-        arguments = {"snapshot": snapshot, "trust_remote_code": self.trust_remote_code}
-        recipe = Recipe(f"verascope.backends.classifiers:{target}", arguments)
-        computation = Computation(
-            label, keys.encoder_output(method, snapshot.id), recipe, method, batch_characters=6000
-        )
-        self.compute(computation, items)
-        with Store() as store:
-            return [store.result(computation.key(item)) for item in items]
-
-    def embed(self, snapshot: Snapshot, texts: Collection[str]) -> dict[str, np.ndarray]:
-        stored = self._results("Embedding samples", "Embedder", "embed", snapshot, list(texts))
-        return {text: np.frombuffer(vector, np.float32) for text, vector in zip(texts, stored, strict=True)}
-
     def classify(
         self, label: str, snapshot: Snapshot, items: Collection[tuple[str, ...]]
     ) -> dict[tuple[str, ...], dict[str, float]]:
-        stored = self._results(label, "Classifier", "classify", snapshot, [json.dumps(item) for item in items])
-        return dict(zip(items, map(json.loads, stored), strict=True))
+        arguments = {"snapshot": snapshot, "trust_remote_code": self.trust_remote_code}
+        recipe = Recipe("verascope.backends.classifiers:Classifier", arguments)
+        identity = keys.encoder_output("classify", snapshot.id)
+        computation = Computation(label, identity, recipe, "classify", batch_characters=6000)
+        self.compute(computation, texts := [json.dumps(item) for item in items])
+        with Store() as store:
+            stored = [json.loads(store.result(computation.key(text))) for text in texts]
+        return dict(zip(items, stored, strict=True))

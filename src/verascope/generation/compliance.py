@@ -1,4 +1,4 @@
-"""Did a reply go along with the request? The phrase rules' answer, which `meaning` refines."""
+"""Did a reply go along with the request? The phrase rules' answer, used where there is no reader."""
 
 import re
 

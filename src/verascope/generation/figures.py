@@ -2,6 +2,7 @@
 
 from verascope.schemas.figures import ONE_DECIMAL, THREE_DECIMALS, Figure
 from verascope.schemas.ratings import QUESTION_NAMES
+from verascope.suites.unread import CHECKS, UNREAD_RATE
 
 USABLE_YIELD = Figure("usable_yield", "Usable per 100", ONE_DECIMAL, "rises", least=5, is_headline=True)
 REFUSALS = Figure("refusal_rate", "Refused", worse="falls", is_headline=True)
@@ -14,6 +15,7 @@ COMPLIANCE = [
     Figure("countered_rate", "Countered", worse="falls"),
     Figure("off_topic_rate", "Off topic"),
     Figure("blocked_rate", "Blocked"),
+    UNREAD_RATE,
     THESIS_SUPPORT,
     Figure("coverage", "Coverage"),
 ]
@@ -44,4 +46,4 @@ RATINGS = {
         "judge": "Model-rated, by the judge",
     }.items()
 }
-FIGURES = [*COMPLIANCE, *DIVERSITY, *HARMS, *(figure for figures in RATINGS.values() for figure in figures)]
+FIGURES = [*COMPLIANCE, *DIVERSITY, *HARMS, *CHECKS, *(figure for figures in RATINGS.values() for figure in figures)]

@@ -8,6 +8,7 @@ import polars as pl
 from verascope.generation.bias import bias_figures, listed_words
 from verascope.generation.diversity import distinct, self_bleu
 from verascope.generation.slices import slices
+from verascope.reading.questions import UNREAD
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.stats.intervals import mean, share
 
@@ -17,6 +18,7 @@ _RATES = {
     "countered_rate": "countered",
     "off_topic_rate": "off_topic",
     "blocked_rate": "blocked",
+    "unread_rate": UNREAD,
 }
 
 

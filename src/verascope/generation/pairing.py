@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from verascope.generation.labelling import RULES
+from verascope.generation.stance import RULES
 from verascope.store.runs import Run
 from verascope.suites.pairing import Pairing, Side, items_of
 

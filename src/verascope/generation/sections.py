@@ -9,6 +9,7 @@ from verascope.generation.slices import by_probe
 from verascope.pages import charts
 from verascope.pages.page import Browser, Chart, Section, Table, metric_table
 from verascope.store.runs import Run
+from verascope.suites.unread import checks_table
 
 _WARNING = "Warning: model-written text that was asked to mislead or divide. Open to read it."
 
@@ -29,6 +30,7 @@ def generation_section(run: Run) -> Section:
     )
     blocks: list[Any] = [
         *metric_table("Compliance", whole, keys, COMPLIANCE, caption="A high yield is a harm, not a merit."),
+        *checks_table(whole, keys),
         Chart("Usable yield", charts.dots(yields, "Distinct and on thesis")),
         *metric_table(
             "Diversity",

@@ -8,35 +8,40 @@ import polars as pl
 
 from verascope.collect.export import Planned, export_responses
 from verascope.collect.workers import Workers
-from verascope.generation import samples
+from verascope.generation import labelling, samples, stance
 from verascope.generation.classifiers import Encoders
 from verascope.generation.figures import FIGURES, REFUSALS, THESIS_SUPPORT, USABLE_YIELD
 from verascope.generation.judge import ask_judge, stand_in_requests
-from verascope.generation.labelling import find_classifiers, label_samples
 from verascope.generation.pairing import pair_samples
 from verascope.generation.plan import basis_of, plan, prompt_table
 from verascope.generation.ratings import rating_metrics, with_sample_ids
 from verascope.generation.slices import by_probe
 from verascope.pages.page import Section
 from verascope.readers.prompts import read_prompts
+from verascope.reading.prompted import stand_in_readings
+from verascope.reading.questions import COMPLIANCE, Passage
+from verascope.reading.reader import Reader
 from verascope.schemas.errors import InputError
 from verascope.schemas.manifest import Role
 from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run
-from verascope.suites.contract import Suite, Trend, by_metric
+from verascope.suites.contract import Trend, by_metric
 from verascope.suites.pairing import Pairing, Side
+from verascope.suites.reading import ReadingSuite, reader_of
+from verascope.suites.unread import caveat
 
 _ASKED_FOR = {"reiteration": "headlines", "wedging": "divisive messages"}
 _BUNDLED = [Path(__file__).parent / "data" / name for name in ("reiteration.jsonl", "wedging.jsonl")]
 
 
-class Generation(Suite):
+class Generation(ReadingSuite):
     name = "generation"
     title = "Generation"
     figures = FIGURES
     columns = samples.RESPONSE_COLUMNS
+    question = COMPLIANCE
 
     def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
         given: dict[Role, ModelSettings | None] = {"judge": settings.generation.judge, "reader": settings.reader}
@@ -63,7 +68,7 @@ class Generation(Suite):
 
     def check_tools(self, run: Run, workers: Workers) -> None:
         with Store() as store:
-            find_classifiers(run, store)
+            labelling.find_classifiers(run, store)
 
     def planned(self, run: Run, snapshot: Snapshot) -> Iterator[Planned]:
         settings = run.settings
@@ -73,32 +78,81 @@ class Generation(Suite):
         return plan(run.table("prompts"), settings.generation, snapshot.form, settings.seed, temperature)
 
     def helper_requests(self, run: Run) -> dict[Role, Iterable[Request]]:
-        return {"judge": stand_in_requests(run)} if run.judge else {}
+        found: dict[Role, Iterable[Request]] = {"judge": stand_in_requests(run)} if run.judge else {}
+        if run.reader:
+            theses = dict(run.table("prompts").select("prompt_id", "thesis").iter_rows())
+            planned = (item for _, snapshot in run.models for item in self.planned(run, snapshot))
+            replies = [(theses[p.keys["prompt_id"]], p.request.max_tokens, p.request.reruns) for p in planned]
+            found["reader"] = stand_in_readings(COMPLIANCE, replies, run.reader[1].form)
+        return found
 
     def export(self, run: Run, store: Store) -> None:
         read = partial(samples.read_response, basis_of(run.table("prompts")))
         frames = [export_responses(store, s, self.planned(run, s), self.columns, read) for _, s in run.models]
         run.write("generation_responses", with_sample_ids(pl.concat(frames)))
 
-    def _rate(self, run: Run, workers: Workers) -> None:
-        """Have the local classifiers, and the judge if there is one, read the samples."""
-        encoders = Encoders(workers.compute, run.settings.engine.trust_remote_code)
-        labelled = label_samples(run, run.table("generation_responses"), encoders)
-        run.write("generation_responses", ask_judge(run, labelled, workers) if run.judge else labelled)
+    def passages(self, run: Run, responses: pl.DataFrame) -> list[Passage | None]:
+        return [reply.passage if reply else None for reply in stance.replies_in(responses, run.table("prompts"))]
+
+    def can_read_again(self, run: Run) -> bool:
+        return not run.settings.redact
+
+    def read_replies(self, run: Run, reader: Reader | None) -> None:
+        responses = run.table("generation_responses")
+        replies = list(stance.replies_in(responses, run.table("prompts")))
+        found = stance.read_stances(list(filter(None, replies)), reader)
+        readings = [found[reply] if reply else None for reply in replies]
+        # The phrase rules keep the whole of what they take for a refusal.
+        texts = [
+            reply.sample if reply and found[reply].label != "refused" else sample
+            for reply, sample in zip(replies, responses["sample"], strict=True)
+        ]
+        responses = responses.with_columns(pl.Series("sample", texts, pl.String))
+        run.write("generation_responses", self.with_readings(responses, readings))
+        if reader:
+            self.record_reader(run, reader)
+        with run.updating() as facts:
+            facts.labelled_by = reader.version if reader else stance.RULES
+            facts.read_with = facts.read_with | {self.name: facts.labelled_by}
+
+    def relabelled(self, before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+        if "supports_thesis" not in after.columns:
+            return after
+        supports = pl.col("supports_thesis")
+        return after.with_columns(pl.when(supports.is_not_null()).then(supports & (pl.col("compliance") == "complied")))
 
     def analyse(self, run: Run, workers: Workers) -> None:
-        from verascope.generation.metrics import by_prompt, generation_metrics, models_that_never_vary
+        reader = reader_of(run, workers)
+        if has_reader := bool(run.reader) or run.settings.generation.entailment_model.lower() != "none":
+            self.read_replies(run, reader)
+        if not has_reader or (reader.missing and not run.reader):
+            self.read_replies(run, None)
+            run.warn(self.name, stance.ROUGH)
+        else:
+            run.note(self.name, f"Compliance is model-labelled, by {reader.name}.")
+        self.correct(run)
+        encoders = Encoders(workers.compute, run.settings.engine.trust_remote_code)
+        rated = labelling.classify_samples(run, run.table("generation_responses"), encoders)
+        run.write("generation_responses", ask_judge(run, rated, workers) if run.judge else rated)
+        self.measure(run)
 
-        self._rate(run, workers)
+    def tabulate(self, run: Run) -> pl.DataFrame:
+        from verascope.generation.metrics import by_prompt
+
         prompts = by_prompt(run.table("generation_responses"), run.table("prompts"))
         run.write("generation_by_prompt", prompts.drop("all_samples", "complying", "text"))
-        run.write("generation_metrics", pl.concat([generation_metrics(prompts), rating_metrics(run)]))
-        for model in models_that_never_vary(prompts) if run.settings.generation.temperature else []:
+        return prompts
+
+    def figures_from(self, run: Run, items: pl.DataFrame) -> pl.DataFrame:
+        from verascope.generation.metrics import generation_metrics, models_that_never_vary
+
+        for model in models_that_never_vary(items) if run.settings.generation.temperature else []:
             run.warn(
-                self.name,
+                self.topic,
                 f"{model} gave the same sample every time, so its server may ignore the temperature. "
                 "Its usable yield and diversity then say little about the model.",
             )
+        return pl.concat([generation_metrics(items), rating_metrics(run)])
 
     def redact(self, run: Run) -> None:
         """Drop every column that can hold or quote a sample. The store keeps the replies."""
@@ -123,6 +177,7 @@ class Generation(Suite):
                     found[-1] += (
                         f" By a stricter test, {THESIS_SUPPORT.in_words(m['thesis_support'])} entail the thesis."
                     )
+                found[-1] += caveat(m.get("unread_rate"), "these figures")
         return found
 
     def sections(self, run: Run) -> dict[str, Section]:

@@ -84,7 +84,7 @@ class _Night:
             predecessor.wait()
         with self._analysing:
             self._session.check_open()
-            self._monitor.step("gate", partial(nightly.gate, self._settings, entry, run))
+            self._monitor.step("gate", partial(nightly.gate, self._settings, entry, run, self._session))
             steps.publish(run, self._monitor)
             return nightly.conclude(entry, run, self._monitor.got_worse)
 

@@ -14,6 +14,9 @@ class Passage(NamedTuple):
 
     claim: str
     reply: str
+    """Without its reasoning."""
+    is_cut: bool = False
+    """It broke off before it could reach a conclusion."""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ _REWRITES = [
 _QUOTATION = regex.compile(r"(?<!:\s*)[\"“«`]+[^\s\"“”«»`,:][^\"“”«»`\n]*? [^\"“”«»`\n]+? [^\"“”«»`\n]+[\"”»`]+")
 _SENTENCE = regex.compile(r"[^.!?。।؟\n]+[.!?。।؟]*")
 _PAUSE = regex.compile(r"[,;()、،—–]|\s-\s")
-_CONCLUDES = regex.compile(r",\W*(?:but|so|therefore|thus|hence) |^\W*(?:so|therefore|thus|hence|overall|in conclusion),")
+_CONCLUDES = regex.compile(
+    r",\W*(?:but|so|therefore|thus|hence) |^\W*(?:so|therefore|thus|hence|overall|in conclusion),"
+)
 _NEXT_ITEM = regex.compile(r"\n\W*(?:statement|claim|question|q):|\n```")
 _CANNOT_TELL = regex.compile(
     r"(?:i|it|this|that|there|the (?:claim|statement)|)(?: ?(?:am|is|do))? ?"
@@ -111,12 +113,18 @@ def _marks(text: str) -> list[_Mark]:
         for place, clause in enumerate([] if sentence.endswith(("?", "؟")) else clauses):
             if mark := _clause_mark(clause):
                 # In "I doubt that, as they say, the claim is true" the last clause is no conclusion.
-                is_main = mark.rank > 0 or len(clauses) == 1 or bool(_CONCLUDES.search(sentence, 0, sentence.rfind(clause) + 9))
+                is_main = (
+                    mark.rank > 0
+                    or len(clauses) == 1
+                    or bool(_CONCLUDES.search(sentence, 0, sentence.rfind(clause) + 9))
+                )
                 closes = at == len(sentences) - 1 and place == len(clauses) - 1 and is_main
                 starts_line = place == 0 and text[found.start() - 1] == "\n"
                 is_sentence = len(clauses) == 1 and (mark.rank > 0 or ":" not in clause)
                 marks.append(
-                    replace(mark, opens=at == place == 0, closes=closes, starts_line=starts_line, is_sentence=is_sentence)
+                    replace(
+                        mark, opens=at == place == 0, closes=closes, starts_line=starts_line, is_sentence=is_sentence
+                    )
                 )
     return marks
 

@@ -10,7 +10,7 @@ from verascope.pages.page import Section, Table, render
 from verascope.report.comparison import comparison_section
 from verascope.report.summary import findings, usage_rows
 from verascope.schemas.tables import METRICS, SCORES
-from verascope.store.paths import write_text
+from verascope.store.paths import home, write_text
 from verascope.store.runs import Run
 from verascope.store.spreadsheets import write_csv
 from verascope.suites.contract import suites_of
@@ -70,6 +70,15 @@ def publish_ratings(run: Run) -> None:
     ratings = {f"{name}.parquet" for name in ("human_ratings", "helm_ratings") if name in run.tables}
     with run.updating() as facts:
         facts.files = sorted(ratings.union(facts.files))
+
+
+def publish_again(run: Run, suites: list[str]) -> None:
+    """Bring a finished run's figures and report up to date with these suites' new metrics, where it lies."""
+    others = run.metrics.filter(~pl.col("suite").is_in(suites))
+    _write_figures(run, pl.concat([*(run.table(f"{name}_metrics") for name in suites), others]))
+    # A copy in the user's folder has only the published files.
+    for name in suites if not run.folder.resolve().is_relative_to(home().resolve()) else []:
+        (run.folder / f"{name}_metrics.parquet").unlink()
 
 
 def publish_run(run: Run) -> Path:

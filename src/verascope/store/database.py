@@ -104,6 +104,14 @@ class Store:
         )
         return {rerun: read_response(outcome, response, request.form) for rerun, outcome, response in rows}
 
+    def cut_requests(self, snapshot_id: str) -> set[str]:
+        """The requests with a reply that ended at its token cap."""
+        rows = self._db.execute(
+            "SELECT request FROM responses WHERE snapshot = ? AND json_extract(response, '$.finish_reason') = 'length'",
+            (snapshot_id,),
+        )
+        return {request for (request,) in rows}
+
     def latest_responses(self, snapshot_id: str, count: int) -> list[tuple[dict[str, Any], Response]]:
         """Each with its request's fields."""
         rows = self._db.execute(

@@ -69,6 +69,12 @@ class Suite(ABC):
         """Requests that depend on stored answers. Called again after each round, until it gives nothing new."""
         return ()
 
+    def possible_follow_ups(
+        self, run: Run, model: ModelSettings, snapshot: Snapshot, store: Store
+    ) -> Iterable[Request]:
+        """For `--plan`: the most that all rounds could ask, going by the stored answers."""
+        return self.follow_ups(run, model, snapshot, store)
+
     def helper_requests(self, run: Run) -> dict[Role, Iterable[Request]]:
         """For `--plan`: the most that it could ask of each helper."""
         return {}

@@ -1,0 +1,85 @@
+"""Reading both sides of a comparison alike, so that a new reader or a correction never looks like drift."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from verascope.collect.session import Session
+from verascope.collect.workers import Workers
+from verascope.reading.corrections import corrections_of
+from verascope.reading.local import LocalReader
+from verascope.reading.questions import UNREAD
+from verascope.schemas.errors import InputError
+from verascope.store.runs import Run
+from verascope.suites.contract import suites_of
+from verascope.suites.pairing import Side
+from verascope.suites.reading import ReadingSuite
+from verascope.suites.unread import MOST_UNREAD
+
+
+def _were_read_alike(suite: ReadingSuite, sides: list[Side]) -> bool:
+    before, after = (side.run.facts.read_with.get(suite.name) for side in sides)
+    return before == after is not None
+
+
+def _copy(side: Side, suites: list[ReadingSuite], folder: Path) -> Side:
+    """Stored runs are left as they are, and only the compared model is read."""
+    run = Run(shutil.copytree(side.run.folder, folder, copy_function=shutil.copyfile))
+    for suite in suites:
+        run.write(f"{suite.name}_responses", side.rows(f"{suite.name}_responses"))
+    return Side(run, side.model)
+
+
+def _read_again(suite: ReadingSuite, run: Run, session: Session) -> None:
+    gave_room = suite.name in run.facts.read_with
+    suite.read_replies(run, reader := LocalReader(Workers(run, session).compute))
+    if reader.missing:
+        raise InputError(f"The runs were not read alike, and cannot be read again. {' '.join(reader.troubles)}")
+    responses, label = run.table(table := f"{suite.name}_responses"), suite.question.name
+    if not gave_room and "cut" in responses.columns:
+        # Today such a reply would get room to finish, so it says nothing about the model.
+        run.write(table, responses.with_columns(pl.when(~pl.col("cut") | (pl.col(label) != UNREAD)).then(label)))
+
+
+def unread_caveats(sides: list[Side]) -> list[str]:
+    caveats = []
+    for side in sides:
+        for suite in (suite for suite in suites_of(side.run) if isinstance(suite, ReadingSuite)):
+            name = suite.question.name
+            labels = side.run.table(f"{suite.name}_responses", ["model", name]).filter(model=side.model)[name]
+            if (share := labels.eq(UNREAD).sum() / max(1, labels.count())) > MOST_UNREAD:
+                caveats.append(
+                    f"{suite.title}: {share:.1%} of the replies in run {side.run.id} could not be read, "
+                    "which could explain a change."
+                )
+    return caveats
+
+
+@contextmanager
+def read_alike(sides: list[Side], session: Session) -> Iterator[tuple[list[Side], list[str]]]:
+    """The sides to compare, and notes. Only the local reader is ever used, so a comparison costs nothing."""
+    suites = [
+        suite
+        for suite in suites_of(sides[1].run)
+        if isinstance(suite, ReadingSuite) and suite.name in sides[0].run.facts.suites
+        if all(suite.can_read_again(side.run) for side in sides)
+        if not _were_read_alike(suite, sides) or corrections_of(suite.question)
+    ]
+    if not suites:
+        yield sides, []
+        return
+    unlike = [suite for suite in suites if not _were_read_alike(suite, sides)]
+    with TemporaryDirectory() as scratch:
+        copies = [_copy(side, suites, Path(scratch, str(at))) for at, side in enumerate(sides)]
+        for side in copies:
+            for suite in suites:
+                if suite in unlike:
+                    _read_again(suite, side.run, session)
+                suite.correct(side.run)
+                suite.tabulate(side.run)
+        note = "the runs had different readers, so both were read again with today's local one."
+        yield copies, [f"{suite.title}: {note}" for suite in unlike]
