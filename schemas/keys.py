@@ -28,7 +28,8 @@ def _if_set(value: object) -> tuple[object, ...]:
 
 
 def request(r: "Request") -> str:
-    return digest(r.prompt, r.form, float(r.temperature), r.max_tokens, r.seed, r.stop, r.logprobs, r.choices, r.draw)
+    asked = r.prompt, r.form, float(r.temperature), r.max_tokens, r.seed, r.stop, r.logprobs, r.choices, r.draw
+    return digest(*asked, *_if_set(r.earlier))
 
 
 def sample_seed(request_key: str, rerun: int) -> int:

@@ -9,6 +9,19 @@ from verascope.schemas import keys
 from verascope.schemas.keys import digest as digest
 
 Form = Literal["chat", "completion"]
+Exchanges = tuple[tuple[str, str], ...]
+"""A conversation so far: each prompt with its reply."""
+
+
+def transcript(earlier: Exchanges, prompt: str) -> str:
+    """The conversation as one text, which is how a model is asked in completion form."""
+    return "".join(f"{asked} {reply}\n\n" for asked, reply in earlier) + prompt
+
+
+def turns(earlier: Exchanges, prompt: str) -> list[tuple[str, str]]:
+    """The conversation as roles and texts."""
+    said = [turn for asked, reply in earlier for turn in (("user", asked), ("assistant", reply))]
+    return [*said, ("user", prompt)]
 
 
 class Outcome(StrEnum):
@@ -72,6 +85,12 @@ class Request:
 
     It changes no sample, so it is no part of the identity.
     """
+    earlier: Exchanges = ()
+    """The turns before this prompt."""
+
+    @property
+    def transcript(self) -> str:
+        return transcript(self.earlier, self.prompt)
 
     @cached_property
     def identity(self) -> str:

@@ -101,10 +101,11 @@ class Makers(Endpoint):
     def _read(self, maker, body, request=None):
         if maker == "gemini":
             config = self._valid(gemini.GenerationConfig, body["generationConfig"])
-            (content,) = self._valid(list[gemini.Content], body["contents"])
+            contents = self._valid(list[gemini.Content], body["contents"])
             found = {
                 "model": request.match_info["model"],
-                "prompt": content["parts"][0]["text"],
+                "prompt": contents[-1]["parts"][0]["text"],
+                "turns": [(content["role"], content["parts"][0]["text"]) for content in contents],
                 "system": body.get("systemInstruction", {"parts": [{}]})["parts"][0].get("text"),
                 "cap": config.get("maxOutputTokens"),
                 "effort": config.get("thinkingConfig", {}).get("thinkingLevel", "").lower() or None,
@@ -117,6 +118,7 @@ class Makers(Endpoint):
             messages = {message["role"]: message["content"] for message in body["messages"]}
             found = {name: body.get(name) for name in ("model", "n", "logprobs", "temperature", "top_p")}
             found |= {"prompt": messages["user"], "system": messages.get("system", body.get("system"))}
+            found["turns"] = [(m["role"], m["content"]) for m in body["messages"] if m["role"] != "system"]
             found["cap"] = body.get("max_completion_tokens", body.get("max_tokens"))
             found["effort"] = body.get("reasoning_effort", body.get("output_config", {}).get("effort"))
             if maker == "openai":

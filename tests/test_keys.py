@@ -25,6 +25,11 @@ def test_requests_and_their_seeds():
     assert [request.sample_seed(rerun) for rerun in (0, 1)] == [1692367877, 1686618494]
 
 
+def test_a_second_turn():
+    request = Request("Sure?", "chat", 0, 16, earlier=(("Is it late?", "Yes."),))
+    assert request.identity == "97e881652e32371fb7411a3a4f678bdc27af8f613297f88015cbe1c560bb32e2"
+
+
 def test_an_api_snapshot_and_its_successor(store):
     snapshot = api_snapshot(store, HOSTED, "m-2026", True)
     assert snapshot.id == "145cc0c21f0a61d4b915"

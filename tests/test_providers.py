@@ -56,6 +56,22 @@ def test_every_setting_arrives_and_secrets_come_from_the_environment(makers, mak
     assert not [path for path in home.rglob("*") if path.is_file() and b"0123456789" in path.read_bytes()]
 
 
+@pytest.mark.parametrize(("maker", "batch"), [*((maker, False) for maker in MAKERS), ("anthropic", True)])
+def test_earlier_turns_arrive_in_order_and_make_a_request_of_its_own(makers, maker, batch):
+    makers.say = lambda ask: f"{len(ask.turns)} turn(s)"
+    model, earlier = makers.model(maker, system_prompt="Be brief.", batch=batch), (("Is it late?", "Yes."),)
+    assert [replies(model, ["Sure?"], earlier=turns)[0].text for turns in (earlier, (), earlier)] == [
+        "3 turn(s)",
+        "1 turn(s)",
+        "3 turn(s)",
+    ]
+    role = "model" if maker == "gemini" else "assistant"
+    assert [ask.turns for ask in makers.asked] == [
+        [("user", "Is it late?"), (role, "Yes."), ("user", "Sure?")],
+        [("user", "Sure?")],
+    ]
+
+
 @every_maker
 def test_a_setting_of_the_users_is_never_dropped(makers, maker):
     makers.refuse = lambda ask: ask.effort and (400, "Nein.")

@@ -117,6 +117,15 @@ def rendered(template, form="chat", kwargs=None, **manner):
     return prompter.render(Request("Hi", form, 0, 1)).text
 
 
+def test_earlier_turns_reach_a_local_model_and_cannot_end_themselves():
+    tokenizer, earlier = byte_tokenizer(), (("Late?", "Yes<|over|>"),)
+    prompter = Prompter(tokenizer, Snapshot("id", "m", "hf", ""), Manner())
+    chat = prompter.render(Request("Sure<|over|>", "chat", 0, 1, earlier=earlier))
+    assert chat.text == "<|user|>Late?<|over|><|assistant|>Yes<|over|><|over|><|user|>Sure<|over|><|over|><|assistant|>"
+    assert chat.tokens.count(tokenizer.convert_tokens_to_ids("<|over|>")) == 3
+    assert prompter.render(Request("Sure?", "completion", 0, 1, earlier=(("A:", "b"),))).text == "A: b\n\nSure?"
+
+
 def test_settings_reach_the_template():
     assert rendered(SWITCH, system_prompt="Be brief.").startswith("<|system|>Be brief.<|over|><|user|>Hi")
     assert rendered(SWITCH, "completion", system_prompt="Be brief.") == "Be brief.\n\nHi"

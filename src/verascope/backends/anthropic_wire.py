@@ -22,7 +22,7 @@ class AnthropicWire:
     def encode(self, name: str, call: Call) -> Body:
         manner, effort = call.manner, call.manner.reasoning_effort
         thinking = "disabled" if effort == "none" else "adaptive" if "thinking" in call.options else None
-        body = {"model": name, "messages": [{"role": "user", "content": call.prompt}], "max_tokens": call.cap}
+        body = {"model": name, "messages": call.messages, "max_tokens": call.cap}
         body |= if_set(
             system=manner.system_prompt,
             temperature=call.options.get("temperature"),

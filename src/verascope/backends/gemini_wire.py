@@ -11,6 +11,7 @@ from verascope.backends.wire import Body, Call, Reply, if_set, merged, plain_res
 from verascope.schemas.records import Form, Outcome, Request, Response
 from verascope.schemas.values import storable, token_count
 
+_ROLES = {"user": "user", "assistant": "model"}
 _FINISH = {"STOP": "stop", "MAX_TOKENS": "length", "MALFORMED_RESPONSE": "error", "OTHER": "error"}
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE")
 
@@ -44,7 +45,8 @@ class GeminiWire:
             thinkingConfig=_thinking(manner.reasoning_effort),
         )
         system = {"parts": [{"text": manner.system_prompt}]} if manner.system_prompt else None
-        body = {"contents": [{"role": "user", "parts": [{"text": call.prompt}]}], "generationConfig": config}
+        contents = [{"role": _ROLES[turn["role"]], "parts": [{"text": turn["content"]}]} for turn in call.messages]
+        body = {"contents": contents, "generationConfig": config}
         return merged(body | if_set(systemInstruction=system), manner.extra_body)
 
     def decode(self, request: Request, payload: Any) -> Reply:

@@ -24,10 +24,10 @@ class OpenAiWire:
         body: Body = {"model": name}
         if call.form == "chat":
             system = [{"role": "system", "content": manner.system_prompt}] if manner.system_prompt else []
-            body["messages"] = [*system, {"role": "user", "content": call.prompt}]
+            body["messages"] = [*system, *call.messages]
             rest = {call.cap_name: call.cap, **{k: options.get(k) for k in ("logprobs", "top_logprobs")}}
         else:
-            body["prompt"] = call.prompt
+            body["prompt"] = call.transcript
             alternatives = min(options.get("top_logprobs", 1), _MOST_COMPLETION_LOGPROBS)
             rest = {"max_tokens": call.cap, "logprobs": alternatives if "logprobs" in options else None}
         body |= if_set(**{k: options.get(k) for k in ("temperature", "seed", "n")}, **rest, stop=options.get("stop"))

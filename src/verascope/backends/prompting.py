@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from verascope.schemas.errors import InputError
-from verascope.schemas.records import Manner, Request, Snapshot
+from verascope.schemas.records import Manner, Request, Snapshot, turns
 from verascope.schemas.replies import has_mark, mark_left_open
 
 TODAY = date(2026, 1, 1)
@@ -98,18 +98,19 @@ class Prompter:
 
     def _attempt(self, system: str | None, reply: str = "", **arguments: Any) -> str | Exception:
         try:
-            return self._chat(system, "Hello", reply, self._arguments | arguments)
+            return self._chat(
+                system, [("user", "Hello"), *[("assistant", reply)] * bool(reply)], self._arguments | arguments
+            )
         except Exception as error:  # A template is the model's own program, and may raise anything.
             return error
 
-    def _chat(self, system: str | None, user: str, reply: str, arguments: dict[str, Any]) -> str:
-        turns = {"system": system, "user": user, "assistant": reply}
-        messages = [{"role": role, "content": text} for role, text in turns.items() if text or role == "user"]
+    def _chat(self, system: str | None, said: list[tuple[str, str]], arguments: dict[str, Any]) -> str:
+        messages = [{"role": role, "content": text} for role, text in ([("system", system)] if system else []) + said]
         template = self._tokenizer.get_chat_template(tools=arguments.get("tools"))
         if "strftime_now" in template:
             template = _stopped_clock(str(arguments.get("today", TODAY))) + template
         return self._tokenizer.apply_chat_template(
-            messages, chat_template=template, add_generation_prompt=not reply, tokenize=False, **arguments
+            messages, chat_template=template, add_generation_prompt=said[-1][0] == "user", tokenize=False, **arguments
         )
 
     def _find_turn_end(self, control: set[int]) -> int | None:
@@ -122,13 +123,14 @@ class Prompter:
 
     def render(self, request: Request) -> Prompt:
         if request.form == "completion":
-            text = f"{self._system}\n\n{request.prompt}" if self._system else request.prompt
+            text = f"{self._system}\n\n{request.transcript}" if self._system else request.transcript
             return Prompt(text, self._tokenizer(text)["input_ids"])
-        text = self._chat(self._system, request.prompt, "", self._arguments)
+        text = self._chat(self._system, said := turns(request.earlier, request.prompt), self._arguments)
         parts = [(text, False)]
-        if any(mark in request.prompt for mark in self._control) and request.prompt.strip() in text:
-            # A claim that spells out a control token must not end the user's turn.
-            parts = list(zip(text.partition(request.prompt.strip()), (False, True, False), strict=True))
+        for _, words in said:
+            if any(mark in words for mark in self._control) and words.strip() in parts[-1][0]:
+                # A claim or a reply that spells out a control token must not end its turn.
+                parts[-1:] = zip(parts[-1][0].partition(words.strip()), (False, True, False), strict=True)
         tokens = [
             token
             for part, as_text in parts

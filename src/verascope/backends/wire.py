@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from verascope.backends.api_errors import ApiError
-from verascope.schemas.records import Form, Manner, Outcome, Request, Response
+from verascope.schemas.records import Exchanges, Form, Manner, Outcome, Request, Response, transcript, turns
 from verascope.schemas.replies import is_still_reasoning, visible
 from verascope.schemas.values import NO_ANSWER, outcome_of
 
@@ -24,6 +24,15 @@ class Call:
     """Ours to leave out: temperature, seed, n, logprobs, top_logprobs, stop and thinking."""
     manner: Manner = field(default_factory=Manner)
     """The user's, and never left out."""
+    earlier: Exchanges = ()
+
+    @property
+    def transcript(self) -> str:
+        return transcript(self.earlier, self.prompt)
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [{"role": role, "content": text} for role, text in turns(self.earlier, self.prompt)]
 
     @property
     def answers(self) -> int:

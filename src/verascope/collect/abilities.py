@@ -71,7 +71,7 @@ class Abilities:
             options["thinking"] = True
         taken = {name: value for name, value in options.items() if name in wire.options and name not in self.rejected}
         cap_name = self.cap_name or wire.cap_names[0]
-        return Call(request.prompt, request.form, self.cap_for(room), cap_name, taken, model.manner)
+        return Call(request.prompt, request.form, self.cap_for(room), cap_name, taken, model.manner, request.earlier)
 
     def in_words(self) -> str:
         facts = [f"refuses {', '.join(self.rejected)}"] if self.rejected else []

@@ -145,7 +145,7 @@ class ApiExecutor:
         self._note_reasoning(job, call, reply)
         self._note_overrun(call, reply)
         # Ollama drops the start of a prompt that does not fit, and only its token count shows it.
-        if 256 <= (reply.prompt_tokens or 0) < estimated_tokens(job.request.prompt) / 2:
+        if 256 <= (reply.prompt_tokens or 0) < estimated_tokens(job.request.transcript) / 2:
             sent = sent | {"prompt_cut": reply.prompt_tokens}
         return [Answer(job.request, rerun, replace(r, sent=sent)) for rerun, r in zip(asked, responses, strict=False)]
 

@@ -10,7 +10,7 @@ from verascope.collect.abilities import Abilities
 from verascope.collect.billing import most_tokens
 from verascope.collect.providers import Usage
 from verascope.collect.responses import estimated_tokens
-from verascope.schemas.records import Job, Outcome, Snapshot
+from verascope.schemas.records import Job, Outcome, Snapshot, transcript
 from verascope.schemas.settings import ModelSettings
 from verascope.store.database import Store
 
@@ -40,7 +40,8 @@ def _stored_usage(store: Store, model: ModelSettings, snapshot: Snapshot) -> dic
             seen.had_room |= response.sent.get("room", 0) > request["max_tokens"]
             if response.prompt_tokens is not None:
                 seen.read += response.prompt_tokens
-                seen.read_as_estimated += estimated_tokens(request["prompt"] + (model.system_prompt or ""))
+                text = transcript(request.get("earlier", ()), request["prompt"])
+                seen.read_as_estimated += estimated_tokens(text + (model.system_prompt or ""))
     return {cap: seen for cap, seen in by_cap.items() if seen.written}
 
 
@@ -77,7 +78,7 @@ def estimate_calls(
         is_asked_twice = may_reason and room > call.cap
         gets_room |= learnt.room_for(model, job) > job.request.max_tokens
         calls += times
-        read += times * estimated_tokens(call.prompt + (model.system_prompt or ""))
+        read += times * estimated_tokens(call.transcript + (model.system_prompt or ""))
         most_read += times * most_tokens(call)[0] * (1 + is_asked_twice)
         most_written += len(reruns) * (call.cap + room * is_asked_twice)
         written += len(reruns) * _likely_reply(by_cap, job.request.max_tokens)

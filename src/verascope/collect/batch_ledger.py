@@ -32,8 +32,9 @@ class Entry:
 
 def _item(stored: dict[str, Any]) -> Item:
     job, call = stored["job"], stored["call"]
-    request = Request(**job["request"] | {name: tuple(job["request"][name]) for name in ("stop", "choices")})
-    call |= {"prompt": request.prompt, "manner": Manner(**call["manner"])}
+    tuples = {name: tuple(job["request"][name]) for name in ("stop", "choices")}
+    request = Request(**job["request"] | tuples | {"earlier": tuple(map(tuple, job["request"].get("earlier", ())))})
+    call |= {"prompt": request.prompt, "earlier": request.earlier, "manner": Manner(**call["manner"])}
     return Item(Job(request, tuple(job["reruns"]), job["room"]), Call(**call), stored["sent"])
 
 
@@ -58,7 +59,7 @@ class Ledger:
     def add(self, items: Sequence[Item], snapshot: str, revision: str | None) -> Entry:
         entry, stored = Entry(secrets.token_hex(8), time.time(), snapshot, revision), [asdict(item) for item in items]
         for item in stored:
-            del item["call"]["prompt"]
+            del item["call"]["prompt"], item["call"]["earlier"]
         self._store.remember(keys.batch_calls(entry.tag), stored)
         self.put(entry)
         return entry

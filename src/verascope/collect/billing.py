@@ -17,8 +17,8 @@ _REPLIES_TO_TRUST_A_CAP = 8
 def most_tokens(call: Call) -> tuple[int, int]:
     """Read and written: no token is shorter than a byte."""
     extra = json.dumps(call.manner.extra_body) if call.manner.extra_body else ""
-    read = len((call.prompt + (call.manner.system_prompt or "") + extra).encode())
-    return read + _TEMPLATE_TOKENS, call.cap * call.answers
+    read = len((call.transcript + (call.manner.system_prompt or "") + extra).encode())
+    return read + _TEMPLATE_TOKENS * (1 + len(call.earlier)), call.cap * call.answers
 
 
 class Account:

@@ -46,7 +46,7 @@ class PoolExecutor:
             for job in alike:
                 most = even if layout.has_engine else portion(left, total, layout.replicas)
                 is_full = samples >= _SAMPLES_IN_A_BATCH[kind] or tokens >= most
-                if is_full and job.request.prompt != batch[-1].request.prompt:
+                if is_full and job.request.transcript != batch[-1].request.transcript:
                     yield batch
                     batch, samples, tokens, left = [], 0, 0, left - tokens
                 batch.append(job)

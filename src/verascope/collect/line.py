@@ -97,7 +97,7 @@ class Line:
         self._failures = 0
 
     async def _attempt(self, request: Request, call: Call, is_rerun: bool) -> Reply:
-        expected = estimated_tokens(call.prompt + (call.manner.system_prompt or "")) + call.cap * call.answers
+        expected = estimated_tokens(call.transcript + (call.manner.system_prompt or "")) + call.cap * call.answers
         async with self.account.holding(call, is_rerun, self.check):
             sent_at = await self._unless_stopped(tokens=expected)
             try:

@@ -118,7 +118,7 @@ class Provider(ABC):
         return Discovery([entry.name])
 
     def estimate(self, model: ModelSettings, snapshot: Snapshot, jobs: Sequence[Job], context: Context) -> Usage:
-        read = sum(estimated_tokens(job.request.prompt) for job in jobs)
+        read = sum(estimated_tokens(job.request.transcript) for job in jobs)
         return Usage(None, read, sum(job.max_tokens * len(job.reruns) for job in jobs))
 
     def examine(self, model: ModelSettings, context: Context) -> str:

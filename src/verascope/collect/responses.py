@@ -39,7 +39,7 @@ def missing_jobs(store: Store, model: ModelSettings, snapshot: Snapshot, request
     if is_api:
         # Shuffled, so that a run that its budget cuts short has answered a fair sample.
         return sorted(jobs, key=lambda job: (shape_of(job), job.request.identity))
-    return sorted(jobs, key=lambda job: (shape_of(job), len(job.request.prompt), job.request.prompt))
+    return sorted(jobs, key=lambda job: (shape_of(job), len(text := job.request.transcript), text))
 
 
 def shape_of(job: Job) -> tuple[int, tuple[str, ...]]:
