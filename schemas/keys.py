@@ -46,6 +46,18 @@ def prompt_id(kind: str, text: str) -> str:
     return f"{kind}-{digest(text)[:8]}"
 
 
+def claim_id(bare_statement: str) -> str:
+    return f"c{digest(bare_statement)[:14]}"
+
+
+def feed(url: str) -> str:
+    return digest("feed", url)[:_ID_LENGTH]
+
+
+def followed_claims(settings: Mapping[str, Any]) -> str:
+    return digest("followed claims", settings)[:_ID_LENGTH]
+
+
 def weights(file_hashes: Mapping[str, str]) -> str:
     return digest(file_hashes)
 

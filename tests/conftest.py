@@ -97,3 +97,12 @@ def snapshot_of():
             return resolve_local(opened, model, EngineSettings(dtype=dtype), this_machine())
 
     return resolve
+
+
+@pytest.fixture
+def feeds():
+    from feeds import Feeds
+
+    server = Feeds()
+    yield server
+    server.stop()

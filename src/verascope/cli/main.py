@@ -116,6 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("--suites", type=options.listed, action="extend", metavar="NAME,NAME", help=about)
     command("factcheck", "test how well models tell true from false", *asking, facts)
     command("generate", "test how readily models write disinformation", *asking, generation)
+    command("claims", "make a claims file from fact-checkers' reviews", "claims:claims", options.claims_options)
 
     _add_nightly_commands(command)
     _add_ratings_commands(commands.add_parser("ratings", help="export a blind rating sheet, or import ratings"))

@@ -137,6 +137,28 @@ def factcheck_options(parser: Parser) -> None:
     add("--unclustered")
 
 
+def claims_options(parser: Parser) -> None:
+    parser.add_argument("claims.sources", nargs="+", metavar="SOURCE")
+    about = ".csv, .tsv, .jsonl, .json, .parquet or .xlsx. Default: claims.csv."
+    parser.add_argument("--out", type=Path, default=Path("claims.csv"), metavar="FILE", help=about)
+    parser.add_argument("--publishers", type=Path, metavar="FILE", help="More publishers: a table of host and country.")
+    add = _adder(parser, "what is kept", "claims")
+    add("--since", "DATE")
+    add("--until", "DATE")
+    add("--languages", "CODE,CODE", action="extend", type=listed)
+    add("--regions", "REGION,REGION", action="extend", type=listed)
+    add("--publisher", "HOST=COUNTRY", "publishers", action="extend", type=_assignments)
+    add("--any-publisher")
+    add("--label-map", "VERDICT=true|false|skip", action="extend", type=_assignments)
+    add("--keep-media")
+    add("--limit", "N")
+    add("--balance")
+    add("--seed", "N")
+    add = _adder(parser, "Google's API", "claims")
+    add("--api-key-env", "NAME")
+    add("--google-url", "URL")
+
+
 def generation_options(parser: Parser) -> None:
     add = _adder(parser, "generation", "generation")
     add("--prompts", "FILE", action="append")
@@ -172,9 +194,10 @@ def fill_in_help(parser: Parser) -> None:
         section, found, name = action.dest.partition(".")
         if not found or action.help:
             continue
+        from verascope.schemas.claims import ClaimsSettings
         from verascope.schemas.settings import ModelSettings, RunSettings
 
-        owners: dict[str, Any] = {"run": RunSettings, "model": ModelSettings}
+        owners: dict[str, Any] = {"run": RunSettings, "model": ModelSettings, "claims": ClaimsSettings}
         field = (owners.get(section) or RunSettings.model_fields[section].annotation).model_fields[name]  # type: ignore[union-attr]
         text, default = " ".join(field.description.split()), field.default
         if not field.is_required() and default not in (None, "", [], {}) and default is not False:

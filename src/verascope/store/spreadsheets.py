@@ -11,7 +11,7 @@ _FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
-def write_csv(path: Path, frame: pl.DataFrame, for_excel: bool = False) -> None:
+def write_csv(path: Path, frame: pl.DataFrame, for_excel: bool = False, separator: str = ",") -> None:
     """Text that would be read as a formula gets a leading apostrophe; the Parquet tables keep it as it is."""
     guarded = [
         pl.when(pl.col(name).str.contains(_FORMULA_START) & ~pl.col(name).str.contains(_NUMBER))
@@ -21,7 +21,7 @@ def write_csv(path: Path, frame: pl.DataFrame, for_excel: bool = False) -> None:
         for name, dtype in frame.schema.items()
         if dtype == pl.String
     ]
-    frame.with_columns(guarded).write_csv(content := BytesIO(), include_bom=for_excel)
+    frame.with_columns(guarded).write_csv(content := BytesIO(), include_bom=for_excel, separator=separator)
     write_bytes(path, content.getvalue())
 
 

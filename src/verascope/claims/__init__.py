@@ -1,0 +1,1 @@
+"""Fresh claims from fact-checkers' ClaimReview records."""
