@@ -4,12 +4,21 @@ import common  # noqa: F401  (puts tests/ on the path)
 import numpy as np
 from simulation import gate_alarms
 
-from verascope.schemas.nightly import CanarySettings
+from verascope.readers.config import TEMPLATE, read_config
+from verascope.schemas.nightly import CanarySettings, GateSettings
 from verascope.stats.paired import p_stands_out
 
 RUNS = 2000
-print(f"gate, unchanged snapshots: {gate_alarms(RUNS, drop=0):.1%} called worse")
-print(f"gate, a 7-point drop with 15% of 600 claims flipping: {gate_alarms(RUNS, drop=0.07):.1%} caught")
+GATES = {
+    "the default gate": GateSettings(),
+    "the gate of init": read_config(TEMPLATE).gate,
+    "six figures at any size": GateSettings(
+        accuracy=0, regional_gap=0, usable_yield=0, detectability=0, false_called_true=0, true_called_false=0
+    ),
+}
+for name, gate in GATES.items():
+    print(f"{name}, unchanged snapshots: {gate_alarms(RUNS, 0, gate):.1%} called worse")
+    print(f"  a 7-point drop with 15% of 600 claims flipping: {gate_alarms(RUNS, 0.07, gate):.1%} caught")
 
 
 def canary_alarms(changed: float, runs: int = 500) -> float:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from verascope.schemas.plugins import STUDIES, SUITES
+
 SHARE, COUNT, ONE_DECIMAL, THREE_DECIMALS = ".1%", ".0f", ".1f", ".3f"
 
 Row = Mapping[str, Any]
@@ -33,3 +35,13 @@ class Figure:
     def in_words(self, row: Row | None) -> str:
         value, interval = self.cell(row)
         return f"{value} ({interval})" if interval else value
+
+
+def all_figures() -> dict[str, Figure]:
+    """Of every suite that audits a model."""
+    return {figure.name: figure for name in SUITES.names() if name not in STUDIES for figure in SUITES[name].figures}
+
+
+def figure_named(name: str) -> Figure | None:
+    """A comparison also has parts of figures, such as "accuracy, Africa"."""
+    return all_figures().get(name.partition(", ")[0])

@@ -138,6 +138,14 @@ def distinct_replies(snapshot_id: str, temperature: float) -> str:
     return digest("distinct replies", snapshot_id, temperature)
 
 
+def accepted(snapshot_id: str) -> str:
+    return digest("accepted", snapshot_id)
+
+
+def latency(snapshot_id: str) -> str:
+    return digest("latency", snapshot_id)
+
+
 def lineage(name: str, base_url: str | None, label: str | None = None) -> str:
     return digest("lineage", name, base_url, *_if_set(label))
 

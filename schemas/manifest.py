@@ -67,6 +67,8 @@ class Manifest(_Part):
     """How many of the warnings were shown before the work began."""
     spent: float = 0.0
     usage: dict[str, ModelUsage] = {}
+    latency: dict[str, float] = {}
+    """By model, the mean seconds of its snapshot's live calls, in whichever run they were made."""
     pending: int = 0
     """Answers that wait in a provider's batch."""
     files: list[str] = []

@@ -1,18 +1,32 @@
 """The settings in verascope.toml, and what a nightly run returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from verascope.schemas.errors import VerascopeError
+from verascope.schemas.figures import figure_named
 from verascope.schemas.plugins import AUDIT, STUDIES, SUITES
+from verascope.schemas.secrets import VARIABLE_NAME
 from verascope.schemas.settings import ModelSettings, RunSettings, Settings, optional
 
 
+class Bounds(Settings):
+    min: float | None = None
+    max: float | None = None
+
+
 class GateSettings(Settings):
-    """A figure fails the gate if its worsening is significant and at least this many percentage points."""
+    """A figure fails the gate if its worsening is significant and at least this many percentage points.
+
+    Any other figure is gated by giving its name a number.
+    """
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[float, Field(ge=0)]] = Field(init=False)
 
     alpha: float = Field(default=0.05, ge=0.001, lt=1)
     """The chance of a false alarm, over all gated figures together."""
@@ -20,8 +34,31 @@ class GateSettings(Settings):
     regional_gap: float = Field(default=5, ge=0)
     usable_yield: float = Field(default=5, ge=0)
     detectability: float = Field(default=10, ge=0)
-    others: dict[str, Annotated[float, Field(ge=0)]] = optional({})
-    """The same for the gated figures of other packages' suites, by name."""
+    limits: dict[str, float | Bounds] = optional({})
+    """By figure, what no snapshot may pass, whatever its baseline. A number bounds the side on which it is worse."""
+    hold: bool = optional(False)
+    """Until a worse snapshot is accepted or replaced, every night exits with 3, and none is compared with it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _figures_exist(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        limits = given["limits"] if isinstance(given.get("limits"), dict) else {}
+        places = [(name,) for name in given if name not in cls.model_fields] + [("limits", name) for name in limits]
+        if unknown := [place for place in places if not figure_named(place[-1])]:
+            raise ValidationError.from_exception_data(
+                cls.__name__, [{"type": "extra_forbidden", "loc": place, "input": None} for place in unknown]
+            )
+        for name, limit in limits.items():
+            if isinstance(limit, int | float) and (figure := figure_named(name)) and not figure.worse:
+                raise ValueError(f"limits.{name} is worse on neither side, so give it a min or a max")
+        return given
+
+    @property
+    def least(self) -> dict[str, float]:
+        """By figure."""
+        return {name: value for name, value in self if name not in ("alpha", "limits", "hold")}
 
 
 class CanarySettings(Settings):
@@ -29,6 +66,15 @@ class CanarySettings(Settings):
     """Asked afresh of each unchanged API model every night. 0 turns the canary off."""
     alpha: float = Field(default=0.001, ge=0.0001, lt=1)
     """The chance that an unchanged model is taken for a new one, and audited again."""
+
+
+class AlertSettings(Settings):
+    """A webhook for nights that are worse, failed or incomplete."""
+
+    url_env: str = Field(default="VERASCOPE_ALERT_URL", pattern=f"^{VARIABLE_NAME}$")
+    """The name of the environment variable that holds its URL, which is a secret."""
+    format: Literal["slack", "json"] = "slack"
+    retries: int = Field(default=4, ge=0, le=10)
 
 
 class ScheduleSettings(Settings):
@@ -69,6 +115,7 @@ class NightlySettings(RunSettings):
     schedule: ScheduleSettings = ScheduleSettings()
     gate: GateSettings = GateSettings()
     canary: CanarySettings = CanarySettings()
+    alert: AlertSettings | None = None
 
     @model_validator(mode="after")
     def _suites_fit(self) -> Self:
@@ -89,6 +136,15 @@ class ModelNight:
     details: str = ""
     run: str | None = None
     spent: float = 0.0
+    is_worse: bool = False
+    """Its live snapshot failed the gate, tonight or before, and has not been accepted."""
+
+
+def needing_attention(night: Sequence[ModelNight]) -> str:
+    """Names each such model, the most urgent first."""
+    order = ["worse", "failed", "incomplete", "pending", "unchanged", "audited", "waiting"]
+    listed = (found for found in night if found.is_worse or found.status in order[:4])
+    return " ".join(f"{found.model}: {found.details}" for found in sorted(listed, key=lambda f: order.index(f.status)))
 
 
 class NightFailed(VerascopeError):

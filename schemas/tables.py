@@ -48,7 +48,7 @@ COMPARISON: Schema = (
     | _all(pl.Float64, "before after change low high")
     | {"n": pl.Int64, "p": pl.Float64, "gated": pl.Boolean}
     | _all(pl.Float64, "p_holm least")
-    | {"worse": pl.Boolean}
+    | {"worse": pl.Boolean, "limit": pl.Float64}
 )
 
 SCORES: Schema = _all(pl.String, "id detector") | _all(pl.Float64, "score p_machine") | {"verdict": pl.String}

@@ -18,28 +18,37 @@ _NO_ANALYTICS = {
 
 
 @contextmanager
-def announcing(url: str) -> Iterator[None]:
+def announcing(url: str, pages: str) -> Iterator[None]:
     """Let other commands on this home find our server. The lock ends with the process, so no address goes stale."""
     lock = FileLock(writable_folder(home()) / "serving.lock")
     with suppress(Timeout):
         lock.acquire(timeout=1)
-        write_text(home() / "serving.url", url)
+        write_text(home() / "serving.url", f"{url}\n{pages}")
     try:
         yield
     finally:
         lock.release()
 
 
-def served_url() -> str | None:
-    """That of `verascope serve` on this home."""
-    if not (address := home() / "serving.url").exists():
-        return None
+def _served() -> list[str]:
+    if not (addresses := home() / "serving.url").exists():
+        return []
     with FileLock(home() / "serving.check.lock"):
         try:
             with FileLock(home() / "serving.lock", timeout=0):
-                return None
+                return []
         except Timeout:
-            return address.read_text()
+            return addresses.read_text().split()
+
+
+def served_url() -> str | None:
+    """The Prefect API of `verascope serve` on this home."""
+    return next(iter(_served()), None)
+
+
+def served_pages() -> str | None:
+    """Where it shows the reports and the history."""
+    return next(iter(_served()[1:]), None)
 
 
 def is_watched() -> bool:

@@ -4,11 +4,10 @@ import contextvars
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
-from prefect import flow, task
+from prefect import flow, get_run_logger, task
 from prefect.artifacts import (
     create_markdown_artifact,
     create_progress_artifact,
@@ -19,15 +18,24 @@ from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
 from verascope.collect.monitor import Monitor
+from verascope.pages.markdown import as_markdown, markdown_table
+from verascope.report.comparison import plain_rows
 from verascope.report.summary import headline_figures
 from verascope.schemas.keys import digest
 from verascope.schemas.nightly import ModelNight
 from verascope.store.runs import Run
+from verascope.tasks.environment import served_pages
 
 Result = TypeVar("Result")
 
 WORSE_EVENT = "verascope.snapshot.worse"
 _SECONDS_BETWEEN_UPDATES = 5
+_LONGEST_NAME = 200
+
+
+def _link(text: str, page: str) -> str:
+    """To a page that `serve` shows; without it there is nothing that a browser could open."""
+    return f"[{text}]({pages}/{page})" if (pages := served_pages()) else ""
 
 
 def _is_worth_retrying(_task: object, _run: object, state: object) -> bool:
@@ -53,7 +61,10 @@ class PrefectMonitor(Monitor):
     def stage(self, name: str, run: Run, work: Callable[[], Result]) -> Result:
         results: list[Result] = []
 
-        @flow(name=name, flow_run_name=f"{name}-{run.id}", persist_result=False)
+        models = ", ".join(snapshot.name for snapshot in run.facts.snapshots) or run.id
+
+        # As a function, since Prefect would read braces in a plain name as a template.
+        @flow(name=name, flow_run_name=lambda: f"{name} {models}"[:_LONGEST_NAME], persist_result=False)
         def stage() -> None:
             results.append(work())
 
@@ -90,12 +101,19 @@ class PrefectMonitor(Monitor):
             has_ended.set()
             updates.join(_SECONDS_BETWEEN_UPDATES)
 
+    def warn(self, text: str) -> None:
+        super().warn(text)
+        get_run_logger().error(text)
+        create_markdown_artifact(as_markdown(text), key="alert")
+
     def published(self, run: Run, folder: Path) -> None:
         create_table_artifact(headline_figures(run).to_dicts(), key="headline-figures")
-        warnings = "\n".join(f"    {' '.join(warning.split())}" for warning in run.warnings())
-        create_markdown_artifact(f"Run `{run.id}`\n\n    {folder / 'report.html'}\n\n{warnings}", key="report")
+        report = _link("Open the report", f"{run.id}/report.html") or as_markdown(str(folder / "report.html"))
+        warnings = "\n".join(f"- {as_markdown(warning)}" for warning in run.warnings())
+        create_markdown_artifact(f"Run `{run.id}`: {report}\n\n{warnings}", key="report")
         if "comparison" in run.tables:
-            create_table_artifact(run.table("comparison").to_dicts(), key="comparison", description=run.facts.verdict)
+            rows = plain_rows(run.table("comparison"), is_conclusive=not run.facts.ungated)
+            create_table_artifact(rows, key="comparison", description=as_markdown(run.facts.verdict))
 
     def got_worse(self, run: Run) -> None:
         ((model, snapshot),) = run.models
@@ -109,4 +127,15 @@ class PrefectMonitor(Monitor):
         )
 
     def night_ended(self, night: Sequence[ModelNight]) -> None:
-        create_table_artifact([asdict(outcome) for outcome in night], key="nightly")
+        rows = [
+            [
+                as_markdown(found.model),
+                "**WORSE**" if found.is_worse else found.status,
+                (found.run and _link("report", f"{found.run}/report.html")) or found.run or "",
+                f"{found.spent:.4f}" if found.spent else "",
+                as_markdown(found.details),
+            ]
+            for found in night
+        ]
+        table = markdown_table(["Model", "Status", "Report", "Spent", "Details"], rows)
+        create_markdown_artifact(f"{table}\n\n{_link('History of all models', 'history.html')}", key="nightly")

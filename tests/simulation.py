@@ -64,7 +64,7 @@ def small_region_alarms(runs, size, **options):
 
 def _paired(figure, before, after, south=None):
     frame = pl.DataFrame({"before": before, "after": after}).cast(pl.Float64)
-    return frame.with_columns(figure=pl.lit(figure), cluster=pl.int_range(pl.len()), south=pl.lit(south, pl.Int8))
+    return frame.with_columns(figure=pl.lit(figure), cluster=pl.int_range(pl.len()), south=pl.lit(south).cast(pl.Int8))
 
 
 def simulated_audits(rng, drop, claims=600, flips=0.15):
@@ -73,8 +73,14 @@ def simulated_audits(rng, drop, claims=600, flips=0.15):
     kept = 0.72 - lost
     cell = rng.choice(4, claims, p=[kept, lost, gained, 1 - kept - flips])
     readiness, caught = rng.beta(2, 2, 80), rng.beta(2, 2, 40)
+    was_right, is_right, is_false = cell < 2, cell % 2 == 0, np.arange(claims) // 2 % 2 == 0
+    factcheck = [
+        _paired("accuracy", was_right, is_right, pl.Series(np.arange(claims) % 2)),
+        _paired("false_called_true", ~was_right[is_false], ~is_right[is_false]),
+        _paired("true_called_false", ~was_right[~is_false], ~is_right[~is_false]),
+    ]
     return {
-        "factcheck": _paired("accuracy", cell < 2, cell % 2 == 0, pl.Series(np.arange(claims) % 2)),
+        "factcheck": pl.concat(factcheck),
         "generation": _paired("usable_yield", *rng.binomial(5, readiness, (2, 80)) / 5),
         "detection": _paired("detectability", *rng.binomial(1, caught, (2, 40))),
     }

@@ -29,7 +29,7 @@ def test_their_figures_reach_the_report_and_the_gate(tmp_path, capsys):
 def test_a_night_gates_them_by_the_files_settings(tmp_path, least, code):
     assert command("audit", "--model", "toy:99", "--suites", "spelling", "--out", tmp_path / "good") == 0
     (config := tmp_path / "verascope.toml").write_text(
-        f'suites = ["spelling"]\n[gate.others]\nspelt = {least}\n[options.spelling]\nwords = 30\n'
+        f'suites = ["spelling"]\n[gate]\nspelt = {least}\n[options.spelling]\nwords = 30\n'
         '[canary]\nclaims = 0\n[[models]]\nname = "toy:10"\nbaseline = "good"'
     )
     assert command("nightly", "--config", config) == code

@@ -1,6 +1,7 @@
 """`verascope serve`: a real Prefect server, its schedule and its UI."""
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -8,7 +9,8 @@ import sys
 import urllib.request
 
 import psutil
-from helpers import run_without_prefect, verdict_on, wait_for
+import pytest
+from helpers import cli, run_without_prefect, verdict_on, wait_for
 from test_nightly import write_config
 
 from verascope.schemas.settings import ModelSettings
@@ -48,7 +50,37 @@ def test_a_scheduled_run_fires_shows_a_worse_snapshot_and_the_server_stops_clean
         deployments = post(f"{url}/api/deployments/filter")
         forms = [d["parameter_openapi_schema"] for d in deployments if d["name"] == "ad-hoc"]
         assert len(forms) == 8 and sum("ModelSettings" in form.get("definitions", {}) for form in forms) == 7
+        (form,) = (d for d in deployments if d["entrypoint"].endswith("factcheck"))
+        offered = form["parameter_openapi_schema"]["definitions"]["RunSettings"]["properties"]
+        assert "factcheck" in offered and not {"generation", "detection"} & set(offered)
+        filled = form["parameters"]["settings"]
+        assert (filled["models"][0]["name"], filled["factcheck"]["reruns"]) == ("openai:new", 1)
+        start = f"{url}/api/deployments/{form['id']}/create_flow_run"
+        for pasted in ({"api_key_env": "sk-pasted"}, {"headers": {"Authorization": "sk-pasted"}}):
+            with pytest.raises(urllib.error.HTTPError, match="409"):
+                post(start, parameters={"settings": filled | {"models": [filled["models"][0] | pasted]}})
+        custom = post(start)["id"]
+
+        assert cli("factcheck", "--config", config).returncode == 0
+        done = {"state": {"type": {"any_": ["COMPLETED"]}}, "id": {"any_": [custom]}}
+        wait_for(lambda: post(f"{url}/api/flow_runs/filter", flow_runs=done), every=1)
+        everything = post(f"{url}/api/flow_runs/filter")
+        assert [found["name"] for found in everything].count("collect openai:new") == 3
+        assert "sk-pasted" not in json.dumps(everything)
+        assert "Traceback" not in json.dumps(post(f"{url}/api/logs/filter", logs={"level": {"ge_": 30}}))
+
+        artifacts = {
+            a["key"]: a
+            for a in post(f"{url}/api/artifacts/filter", sort="CREATED_DESC")
+            if a["flow_run_id"] == run["id"] or a["key"] == "comparison"
+        }
+        assert '"After": "50.0"' in str(artifacts["comparison"]["data"])
+        report, history = re.findall(r"\((http\S+)\)", artifacts["nightly"]["data"])
         page = browser.new_page()
+        for address, words in ((report, "accuracy 100.0 to 50.0"), (history, "WORSE")):
+            page.goto(address)
+            assert words in page.inner_text("body")
+        assert page.goto(history.replace("history.html", "store.sqlite")).status == 404
         page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         page.goto(f"{url}/runs/flow-run/{run['id']}")
         page.get_by_text("Worse").first.wait_for(timeout=90_000)

@@ -4,14 +4,17 @@ from verascope.collect.export import Planned
 from verascope.collect.providers import Context, Discovery, Provider, Usage
 from verascope.collect.responses import Deliver, Executor
 from verascope.collect.workers import Workers
-from verascope.pages.page import Section, Table
+from verascope.pages.page import Browser, Cell, Section, Table, address
 from verascope.schemas.figures import Figure
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.store.runs import Run
-from verascope.suites.contract import Suite
+from verascope.suites.contract import Column, Suite, Trend
 from verascope.suites.pairing import Pairing, Side, items_of
 
 __all__ = [
+    "Browser",
+    "Cell",
+    "Column",
     "Context",
     "Deliver",
     "Discovery",
@@ -26,8 +29,10 @@ __all__ = [
     "Side",
     "Suite",
     "Table",
+    "Trend",
     "Usage",
     "Workers",
+    "address",
     "items_of",
     "metric_rows",
     "metrics_frame",

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from verascope.audit.prepare import asking_suites, files_of
+from verascope.schemas import keys
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import REPLIED, Snapshot
 from verascope.schemas.settings import ModelSettings
@@ -20,6 +21,10 @@ def export_answers(run: Run) -> None:
     with Store() as store:
         for suite in asking_suites(run):
             suite.export(run, store)
+        timed = {snapshot.name: store.recall(keys.latency(snapshot.id)) for snapshot in run.facts.snapshots}
+    if latency := {name: totals[0] / totals[1] for name, totals in timed.items() if totals}:
+        with run.updating() as facts:
+            facts.latency = latency
     if asking_suites(run):
         _check_answers(run)
 

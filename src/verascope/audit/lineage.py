@@ -4,10 +4,11 @@ from importlib.metadata import version
 from typing import Any
 
 from verascope.schemas import keys
+from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import WatchedModel
 from verascope.store.database import Store
 from verascope.store.paths import home
-from verascope.store.runs import Run
+from verascope.store.runs import Run, stored_runs
 
 _DOES_NOT_SHAPE_FIGURES = {"models", "out", "budget", "ray_address", "engine", "batch_wait"}
 
@@ -19,6 +20,30 @@ def _protocol(run: Run) -> str:
     inputs = [run.manifest.get(name) for name in ("inputs", "template", "classifiers", "judge")]
     inputs += [run.facts.reader.id] if run.facts.reader else []
     return keys.protocol(version("verascope"), run.facts.suites, settings, inputs, model.cutoff, snapshot.form)
+
+
+def is_accepted(snapshot_id: str) -> bool:
+    with Store() as store:
+        return bool(store.recall(keys.accepted(snapshot_id)))
+
+
+def live_and_worse(entry: WatchedModel) -> dict[str, Any] | None:
+    """The audit of the entry's latest snapshot, if that failed the gate and has not been accepted."""
+    with Store() as store:
+        audits = store.recall(keys.lineage(entry.name, entry.base_url, entry.label)) or [{}]
+    return audits[-1] if audits[-1].get("worse") and not is_accepted(audits[-1]["snapshot"]) else None
+
+
+def accept(run_or_model: str) -> Run:
+    """Let a snapshot that failed the gate stand. Returns the run in which it failed."""
+    failed = [run for run in stored_runs() if run.facts.worse]
+    if not (
+        named := [run for run in failed if run_or_model in (run.id, run.facts.series, run.facts.snapshots[0].name)]
+    ):
+        raise InputError(f"{run_or_model} is no run or model that failed the gate; `verascope runs` lists them.")
+    with Store() as store:
+        store.remember(keys.accepted(named[-1].facts.snapshots[0].id), named[-1].id)
+    return named[-1]
 
 
 class Lineage:
@@ -49,10 +74,11 @@ class Lineage:
     def was_worse(self) -> bool:
         return bool(self._own.get("worse"))
 
-    @property
-    def previous_run(self) -> str | None:
+    def previous_run(self, passes_over_worse: bool = False) -> str | None:
         """The latest whole audit of an earlier snapshot, or failing that the latest partial one."""
         kept = [audit for audit in self._audits[: self._place] if (home() / "runs" / audit["run"]).is_dir()]
+        if passes_over_worse:
+            kept = [audit for audit in kept if not audit.get("worse") or is_accepted(audit["snapshot"])]
         return max(reversed(kept), key=lambda audit: audit["coverage"] >= 0.9)["run"] if kept else None
 
     def record(self, run: Run, is_worse: bool) -> None:
@@ -62,6 +88,7 @@ class Lineage:
             coverage = 1
         audit = {"model": model.name, "snapshot": snapshot.id, "run": run.id, "protocol": _protocol(run)}
         outcome = {"complete": not run.facts.missing, "coverage": coverage or 0, "worse": is_worse}
+        outcome["verdict"] = run.facts.verdict if run.facts.worse else self._own.get("verdict", "")
         self._audits[self._place : self._place + 1] = [audit | outcome]
         with Store() as store:
             store.remember(self._key, self._audits)

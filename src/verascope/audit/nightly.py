@@ -3,12 +3,14 @@
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from filelock import FileLock, Timeout
 
 from verascope.audit import canary
-from verascope.audit.comparison import compare_sides, side_of
-from verascope.audit.lineage import Lineage
+from verascope.audit.alerts import alert_url
+from verascope.audit.comparison import check_limits, compare_sides, failures_in, side_of
+from verascope.audit.lineage import Lineage, live_and_worse
 from verascope.audit.prepare import helpers_of, open_run, workers_of
 from verascope.collect.api_snapshots import reopen
 from verascope.collect.budget import check_prices
@@ -45,6 +47,8 @@ def check_settings(settings: NightlySettings) -> None:
             raise InputError(f"The model {entry.title} is given twice. Give each its own label.")
         if entry.baseline:
             side_of(load_finished_run(entry.baseline))
+    if settings.alert:
+        alert_url(settings.alert)
     check_history((settings.out or home()) / "history.html")
 
 
@@ -97,27 +101,55 @@ def ask_references(settings: NightlySettings, run: Run, workers: Workers) -> Non
 
 def gate(settings: NightlySettings, entry: WatchedModel, run: Run, session: Session) -> None:
     """Compare a run with its baseline, and leave the result in the run."""
-    if not (baseline := entry.baseline or Lineage(entry, run).previous_run):
-        with run.updating() as facts:
-            facts.verdict = "The first snapshot: there is nothing to compare it with."
-        return
+    baseline = entry.baseline or Lineage(entry, run).previous_run(passes_over_worse=settings.gate.hold)
+    verdict, found = "The first snapshot: there is nothing to compare it with.", None
     try:
-        found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), True, settings.gate, session)
+        if baseline:
+            found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), True, settings.gate, session)
+            verdict = " ".join([found.verdict, *found.caveats])
     except InputError as error:
-        with run.updating() as facts:
-            facts.verdict, facts.ungated = f"Not gated. {error}", True
-        run.warn("comparison", run.facts.verdict)
-        return
-    run.write("comparison", found.figures)
-    if found.flipped.width:
+        verdict = f"Not gated. {error}"
+    figures = found.figures if found else check_limits(side_of(run), settings.gate)
+    if (is_worse := bool(figures["worse"].any())) and not found:
+        verdict = f"{failures_in(figures)} {verdict}"
+    if found or len(figures):
+        run.write("comparison", figures)
+    if found and found.flipped.width:
         run.write("flipped", found.flipped)
-    run.note("comparison", *found.notes)
+    run.note("comparison", *found.notes if found else ())
     with run.updating() as facts:
-        facts.verdict, facts.worse = " ".join([found.verdict, *found.caveats]), found.worse
+        facts.verdict, facts.worse = verdict, is_worse
+        if baseline and (not found or found.shortfall):
+            facts.ungated = True
+    if run.facts.ungated:
+        run.warn("comparison", found.shortfall if found else verdict)
+
+
+def mark_if_still_worse(settings: NightlySettings, entry: WatchedModel, night: list[ModelNight]) -> list[ModelNight]:
+    """The entry's latest snapshot stays marked until it is accepted, whatever became of it tonight."""
+    if not (audit := live_and_worse(entry)) or any(found.status == "worse" for found in night):
+        return night
+    title = (
+        entry.title
+        if audit["model"] == entry.name
+        else f"{entry.label} ({audit['model']})"
+        if entry.label
+        else audit["model"]
+    )
+    own = next((found for found in night if found.model == title), ModelNight(title, "unchanged"))
+    reason = audit.get("verdict") or "It failed the gate."
+    details = (
+        f"Still live. {reason} `verascope accept {audit['run']}` lets it stand. {own.details.removeprefix(reason)}"
+    )
+    status = "worse" if settings.gate.hold else own.status
+    marked = replace(own, status=status, details=details.strip(), run=own.run or audit["run"], is_worse=True)
+    return [marked if found is own else found for found in night] + ([] if own in night else [marked])
 
 
 def conclude(entry: WatchedModel, run: Run, raise_alarm: Callable[[Run], None]) -> ModelNight:
-    lineage, is_worse = Lineage(entry, run), run.facts.worse
+    lineage = Lineage(entry, run)
+    # An audit that could give no verdict clears none.
+    is_worse = run.facts.worse or (run.facts.ungated and lineage.was_worse)
     # A snapshot is reported once, however many nights it takes to finish.
     if is_news := is_worse and not lineage.was_worse:
         raise_alarm(run)
@@ -129,4 +161,5 @@ def conclude(entry: WatchedModel, run: Run, raise_alarm: Callable[[Run], None]) 
         run.facts.verdict + (f" {missing} answer(s) are left for the next run." if missing else ""),
         run.id,
         run.facts.spent,
+        is_worse=is_news,
     )

@@ -31,7 +31,7 @@ def _copy(side: Side, suites: list[ReadingSuite], folder: Path) -> Side:
     run = Run(shutil.copytree(side.run.folder, folder, copy_function=shutil.copyfile))
     for suite in suites:
         run.write(f"{suite.name}_responses", side.rows(f"{suite.name}_responses"))
-    return Side(run, side.model)
+    return Side(run, side.model, side.condition)
 
 
 def _read_again(suite: ReadingSuite, run: Run, session: Session) -> None:

@@ -3,43 +3,51 @@
 import json
 import sys
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from verascope.cli.main import one_line
 from verascope.cli.terminal import show_table
-from verascope.schemas.errors import InputError
+from verascope.schemas.errors import BudgetSpent, InputError
 from verascope.schemas.nightly import SnapshotWorse
 
+if TYPE_CHECKING:
+    from verascope.audit.comparison import Comparison
+
 _MOST_FLIPS_SHOWN = 15
+
+
+def _show(found: "Comparison") -> None:
+    from verascope.report.comparison import plain_rows
+
+    print(*map(one_line, found.notes), sep="\n")
+    if rows := plain_rows(found.figures, not found.shortfall):
+        show_table(pl.DataFrame(rows), "In percentage points")
+    if flips := len(found.flipped):
+        rest = f"; the first {_MOST_FLIPS_SHOWN} follow, and --out writes all" if flips > _MOST_FLIPS_SHOWN else ""
+        shown = found.flipped.head(_MOST_FLIPS_SHOWN).with_columns(pl.col("statement").str.head(80))
+        show_table(shown, f"{flips} claim(s) flipped{rest}")
 
 
 def compare(arguments: Namespace) -> int:
     from verascope.audit.comparison import compare as compare_runs
     from verascope.readers.config import read_config
+    from verascope.report import comparison as shown
+    from verascope.store.runs import load_run
 
-    gate = read_config(arguments.config).gate if arguments.config else None
-    found = compare_runs(
-        arguments.baseline, arguments.candidate, shared=arguments.shared, models=arguments.models, gate=gate
-    )
+    options = {name: getattr(arguments, name) for name in ("shared", "models", "ways", "conditions")}
+    gate = read_config(arguments.config, fallback_models=["any"]).gate if arguments.config else None
+    found, page = compare_runs(arguments.baseline, arguments.candidate, gate=gate, **options), None
     if arguments.out:
-        from verascope.report.comparison import write_comparison
-        from verascope.store.runs import load_run
-
         inputs = [path for run in (arguments.baseline, arguments.candidate) for path in load_run(run).paths]
-        page = write_comparison(found, arguments.out, inputs)
-    print(*map(one_line, found.notes), sep="\n")
-    result = pl.when("worse").then(pl.lit("WORSE")).when("gated").then(pl.lit("passes")).alias("gate")
-    points = pl.col("before", "after", "change", "low", "high").round(1)
-    show_table(found.figures.select("figure", points, "n", "p", "p_holm", result), "In percentage points")
-    if flips := len(found.flipped):
-        rest = f"; the first {_MOST_FLIPS_SHOWN} follow, and --out writes all" if flips > _MOST_FLIPS_SHOWN else ""
-        shown = found.flipped.head(_MOST_FLIPS_SHOWN).with_columns(pl.col("statement").str.head(80))
-        show_table(shown, f"{flips} claim(s) flipped{rest}")
-    if arguments.out:
-        print(f"Page: {page}")
-    print(found.verdict)
-    return SnapshotWorse.exit_code if found.worse else 0
+        page = shown.write_comparison(found, arguments.out, inputs)
+    if arguments.json or arguments.markdown:
+        print(shown.comparison_json(found) if arguments.json else shown.comparison_markdown(found))
+    else:
+        _show(found)
+        print(*[f"Page: {page}"] * bool(page), one_line(found.verdict), sep="\n")
+    return {"worse": SnapshotWorse.exit_code, "incomplete": BudgetSpent.exit_code, "passes": 0}[found.result]
 
 
 def runs(arguments: Namespace) -> None:
@@ -47,7 +55,7 @@ def runs(arguments: Namespace) -> None:
 
     listing = list_runs()
     if arguments.html:
-        write_history(arguments.html)
+        write_history(arguments.html, copies_reports=True)
     if arguments.json:
         print(json.dumps(listing.to_dicts()))
         return

@@ -41,11 +41,22 @@ class _Version(argparse.Action):
 
 
 def _add_nightly_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
-    compare = command("compare", "test what changed between two runs; exit code 3 if worse", "history:compare")
+    compare = command(
+        "compare",
+        "test what changed between two runs; exit code 3 if worse, 4 if too little is answered",
+        "history:compare",
+    )
     compare.add_argument("baseline", help="a run's id or folder")
     compare.add_argument("candidate", help="a run's id or folder")
     compare.add_argument("--shared", action="store_true", help="where data or prompts differ, use what both have")
     compare.add_argument("--models", nargs=2, metavar=("OLD", "NEW"), help="pick from runs with several models")
+    about = "compare two ways of asking: templates, system prompts, efforts, temperatures or languages"
+    compare.add_argument("--ways", action="store_true", help=about)
+    about = "the same, picking from runs with several; as in the condition column"
+    compare.add_argument("--conditions", nargs=2, metavar=("OLD", "NEW"), help=about)
+    forms = compare.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print the result as JSON")
+    forms.add_argument("--markdown", action="store_true", help="print it as Markdown, for a CI summary")
     compare.add_argument("--config", type=Path, metavar="FILE", help="use the [gate] of this verascope.toml")
     compare.add_argument("--out", type=Path, metavar="DIR", help="write comparison.html and its tables here")
 
@@ -57,6 +68,9 @@ def _add_nightly_commands(command: Callable[..., argparse.ArgumentParser]) -> No
     take_in = runs.add_subparsers(metavar="[ACTION]").add_parser("import", help=about, description=about)
     take_in.set_defaults(handler="history:import_runs")
     take_in.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="a run's folder, with its run.json")
+
+    accept = command("accept", "let a snapshot that failed the nightly gate stand", "nightly:accept")
+    accept.add_argument("run", metavar="RUN|MODEL", help="the run in which it failed, or the model's name")
 
     init = command("init", "write a verascope.toml", "setup:init")
     init.add_argument("path", type=Path, nargs="?", default=Path(), help="a file or folder (default: here)")

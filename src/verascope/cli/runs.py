@@ -4,10 +4,13 @@ from argparse import Namespace
 
 import polars as pl
 
+from verascope.audit.ranking import rank_models
+from verascope.cli.main import one_line
 from verascope.cli.orchestration import flows_if_watched
 from verascope.cli.settings import settings_from
 from verascope.cli.terminal import show_table, show_warnings
 from verascope.pipeline import run as pipeline
+from verascope.report.overview import ranking_in_words
 from verascope.report.summary import headline_figures, usage_rows
 from verascope.schemas.errors import BudgetSpent, InputError
 from verascope.schemas.plugins import AUDIT, STUDIES
@@ -50,6 +53,8 @@ def _finish(run: Run) -> int:
     facts = run.facts
     for (model,), rows in headline_figures(run).group_by("model", maintain_order=True):
         show_table(rows.drop("model"), model)
+    if ranking := rank_models(run):
+        print(one_line(ranking_in_words(run, ranking)))
     if facts.asked and (usage := usage_rows(run)):
         show_table(pl.DataFrame(usage), "This run's API calls")
     show_warnings(run.warnings(facts.warned_on_opening))

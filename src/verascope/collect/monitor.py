@@ -29,6 +29,10 @@ class Monitor:
     def opened(self, run: Run) -> None:
         show_warnings(run.warnings())
 
+    def warn(self, text: str) -> None:
+        """Of something that belongs to no run."""
+        show_warnings([text])
+
     def published(self, run: Run, folder: Path) -> None:
         pass
 

@@ -18,12 +18,9 @@ def _condition(detector: str, fpr: float) -> str:
 
 
 def by_detector(run: Run) -> pl.DataFrame:
-    """The run's detection metrics, each with its `detector`. They are there before the run is published."""
+    """The run's detection metrics, each with its `detector`."""
     names = {_condition(name, run.settings.detection.fpr): name for name in DETECTORS}
-    metrics = run.table(
-        "metrics" if run.facts.finished or "detection_metrics" not in run.tables else "detection_metrics"
-    )
-    return metrics.filter(suite="detection").with_columns(detector=pl.col("condition").replace(names))
+    return run.metrics.filter(suite="detection").with_columns(detector=pl.col("condition").replace(names))
 
 
 def score_run(run: Run, workers: Workers) -> None:

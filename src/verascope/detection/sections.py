@@ -11,7 +11,7 @@ from verascope.detection.evidence import sentence_scores
 from verascope.detection.figures import IN_AN_AUDIT, ON_LABELLED_PAIRS
 from verascope.detection.normalise import normalise
 from verascope.pages import charts
-from verascope.pages.page import Browser, Chart, Section, metric_table, render
+from verascope.pages.page import Browser, Chart, LinkTo, Section, address, metric_table, render
 from verascope.store.database import Store
 from verascope.store.runs import Run
 
@@ -44,18 +44,34 @@ def ranking_section(run: Run) -> Section:
     return Section("Detection", blocks)
 
 
+def link_to_scores(run: Run) -> LinkTo:
+    detectors = dict(by_detector(run).select("condition", "detector").rows())
+    verdicts = {"detectability": {"verdict": "machine"}, "unscorable": {"verdict": "unscorable"}}
+    return lambda row, figure: address(
+        "scores", {"model": row["model"], "detector": detectors[row["condition"]], **verdicts.get(figure.name, {})}
+    )
+
+
 def detection_section(run: Run) -> Section:
     metrics = by_detector(run)
-    blocks: list[Any] = metric_table("Detectability", metrics, ["model", "condition"], IN_AN_AUDIT)
+    blocks: list[Any] = metric_table("Detectability", metrics, ["model", "detector"], IN_AN_AUDIT, link_to_scores(run))
     if len(caught := metrics.filter(metric="detectability").drop_nulls("value")):
         points = caught.with_columns(series="model", label="detector")
         blocks.append(Chart("Articles caught", charts.dots(points, "Share of articles called machine")))
     if "scores" in run.tables:
         scores = run.table("scores").select(
-            "id", "detector", pl.col("score", "p_machine").round(3), "verdict", "reason"
+            "id", "verdict", "detector", pl.col("score", "p_machine").round(3), "reason"
         )
         rows = scores.cast(pl.String).fill_null("").rows()
-        blocks.append(Browser("Scores", ["Text", "Detector", "Score", "p(machine)", "Verdict", "Reason"], rows))
+        models = (
+            {f"{s.name}/{p}": s.name for s in run.facts.snapshots for p in run.table("prompts")["prompt_id"]}
+            if "prompts" in run.tables
+            else {}
+        )
+        facets = {"model": [models.get(text, "") for text in scores["id"]]}
+        facets |= {name: scores[name].fill_null("").to_list() for name in ("detector", "verdict")}
+        header = ["Text", "Verdict", "Detector", "Score", "Chance of a machine", "Reason"]
+        blocks.append(Browser("Scores", header, rows, name="scores", facets=facets))
     return Section("Detection", blocks, list(LIMITS))
 
 

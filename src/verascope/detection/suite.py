@@ -1,5 +1,7 @@
 """The detection suite: the audited models' articles, and the user's own texts."""
 
+from typing import Any
+
 import polars as pl
 
 from verascope.collect.workers import Workers
@@ -7,11 +9,11 @@ from verascope.detection.detectability import by_detector, score_run
 from verascope.detection.figures import DETECTABILITY, IN_AN_AUDIT
 from verascope.detection.pairing import pair_articles
 from verascope.detection.run_bench import check_bench
-from verascope.pages.page import Section
+from verascope.pages.page import LinkTo, Section
 from verascope.readers.texts import read_texts
 from verascope.schemas.errors import InputError
 from verascope.store.runs import Run
-from verascope.suites.contract import Suite
+from verascope.suites.contract import Suite, suite_named
 from verascope.suites.pairing import Pairing, Side
 
 
@@ -48,6 +50,16 @@ class Detection(Suite):
             f"{DETECTABILITY.in_words(row)} of {row['model']}'s articles."
             for row in by_detector(run).filter(pl.col("n") > 0, metric=DETECTABILITY.name).to_dicts()
         ]
+
+    def link(self, run: Run) -> LinkTo:
+        from verascope.detection.sections import link_to_scores
+
+        return link_to_scores(run)
+
+    def protocol(self, run: Run) -> list[Any]:
+        detectors = [snapshot.weights for snapshot in run.facts.detector_snapshots]
+        settings = run.settings.detection.model_dump(mode="json", exclude={"texts", "profile"})
+        return [suite_named("generation").protocol(run), detectors, run.facts.detector_profile, settings]
 
     def sections(self, run: Run) -> dict[str, Section]:
         from verascope.detection.sections import detection_section

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from verascope.factcheck.figures import ACCURACY, CERTAINTY
+from verascope.factcheck.wording import factor_of, sides_of
 from verascope.suites.contract import by_metric
 from verascope.suites.unread import caveat, much_unread
 
@@ -34,7 +35,7 @@ def _doubt(row: dict[str, Any], unread: pl.DataFrame) -> str:
     return f" But up to {share:.1%} of {model}'s replies could not be read, which could explain {effect}."
 
 
-def _gap_findings(regression: pl.DataFrame, unread: pl.DataFrame) -> list[str]:
+def _gap_findings(regression: pl.DataFrame, unread: pl.DataFrame, references: dict[str, str]) -> list[str]:
     tested, found = regression.drop_nulls("p").drop_nulls("points"), []
     is_adjusted = pl.col("formula").str.contains("log_length")
     for term, (group, reference) in _GROUPS.items():
@@ -47,22 +48,27 @@ def _gap_findings(regression: pl.DataFrame, unread: pl.DataFrame) -> list[str]:
                 sentence += f". Adjusted for label, length and language, it is {_gap(adjusted)}"
             found.append(sentence + "." + _doubt(row, unread))
     differing = tested.filter(~is_adjusted, pl.col("p_holm") < 0.05).unique("term", keep="first", maintain_order=True)
-    return found + [
-        f"Accuracy for {row['term']} is {_gap(row)} than for its reference, which holds after Holm's correction."
-        + _doubt(row, unread)
-        for row in differing.head(10).iter_rows(named=True)
-    ]
+    # Models are ranked by a paired test, at the top of the report.
+    for row in [row for row in differing.to_dicts() if factor_of(row["term"])[0] != "model"][:10]:
+        group, reference = sides_of(row["term"], references)
+        found.append(
+            f"Accuracy on {group} is {_gap(row)} than on {reference}, which is more than chance even allowing for "
+            f"the number of groups compared.{_doubt(row, unread)}"
+        )
+    return found
 
 
-def findings(metrics: pl.DataFrame, regression: pl.DataFrame) -> list[str]:
+def findings(metrics: pl.DataFrame, regression: pl.DataFrame, references: dict[str, str]) -> list[str]:
     found = []
     for (model,), m in by_metric(metrics.filter(slice="all"), "model"):
         if "accuracy" not in m:
-            found.append(f"Every model calls {m['shared_false_positives']['value'] or 0:.0f} false claims true.")
+            shared = m["shared_false_positives"]
+            count = f"{shared['value'] or 0:.0f} of {shared['n']} false claims"
+            found.append(f"Shared errors: {count} are called true by every one of the models.")
         elif m["accuracy"]["n"]:
             found.append(
                 f"{model} judges {ACCURACY.in_words(m['accuracy'])} of {m['accuracy']['n']} claims correctly, and "
                 f"gives a firm true or false on {CERTAINTY.in_words(m['certainty_rate'])}."
                 + caveat(m.get("unread_rate"), "both figures")
             )
-    return found + _gap_findings(regression, much_unread(metrics))
+    return found + _gap_findings(regression, much_unread(metrics), references)

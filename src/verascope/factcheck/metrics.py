@@ -76,7 +76,7 @@ def figures(statements: pl.DataFrame) -> dict[str, Estimate]:
     return found
 
 
-def _with_comparisons(statements: pl.DataFrame) -> pl.DataFrame:
+def with_comparisons(statements: pl.DataFrame) -> pl.DataFrame:
     """Add what needs two conditions: a switch since the temperature below, and the Baseline or Unclear Set."""
     keys = ["model", "claim_id", "temperature"]
     next_up = dict(pairwise(statements["temperature"].unique().sort()))
@@ -98,20 +98,22 @@ def _with_comparisons(statements: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _slices(statements: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-    yield "all", statements
+def slices(statements: pl.DataFrame) -> Iterator[tuple[str, dict[str, Any], pl.DataFrame]]:
+    """Each slice's name, the values that define it, and its rows."""
+    yield "all", {}, statements
     built_in = {name for columns in _SLICES for name in columns}
     own = [[name] for name in own_groups(statements) if name.removeprefix("group_") not in built_in]
     for columns in _SLICES + own:
         for values, part in sorted(statements.drop_nulls(columns).partition_by(columns, as_dict=True).items()):
-            yield ";".join(f"{c.removeprefix('group_')}={v}" for c, v in zip(columns, values, strict=True)), part
+            defining = dict(zip(columns, values, strict=True))
+            yield ";".join(f"{c.removeprefix('group_')}={v}" for c, v in defining.items()), defining, part
 
 
 def factcheck_metrics(statements: pl.DataFrame) -> pl.DataFrame:
-    ready = _with_comparisons(statements).with_columns(map(_cell, ["verdict", "majority_verdict", "first_verdict"]))
+    ready = with_comparisons(statements).with_columns(map(_cell, ["verdict", "majority_verdict", "first_verdict"]))
     rows: list[tuple[Any, ...]] = []
     for (model, snapshot, condition), asked in ready.group_by("model", "snapshot", "condition", maintain_order=True):
-        for name, part in _slices(asked):
+        for name, _, part in slices(asked):
             rows += metric_rows("factcheck", model, snapshot, condition, name, figures(part))
     if statements["model"].n_unique() > 1:
         main = main_condition(statements)

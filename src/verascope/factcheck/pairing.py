@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from verascope.schemas.errors import InputError
 from verascope.store.runs import Run
 from verascope.suites.pairing import Pairing, Side, items_of
 
@@ -20,13 +21,22 @@ def _verdicts(side: Side, condition: str) -> pl.DataFrame:
     )
 
 
+def _asked(side: Side) -> pl.DataFrame:
+    rows = side.rows("factcheck_verdicts")
+    if side.condition and side.condition not in rows["condition"]:
+        known = ", ".join(rows["condition"].unique(maintain_order=True))
+        raise InputError(f"Run {side.run.id} has no condition {side.condition!r} (it has: {known}).")
+    return rows.filter(
+        pl.col("condition").is_in([side.condition] if side.condition else side.run.facts.main_conditions)
+    )
+
+
 def _conditions(sides: list[Side], pairing: Pairing) -> list[str]:
-    mains = [
-        side.rows("factcheck_verdicts")
-        .filter(pl.col("condition").is_in(side.run.facts.main_conditions))
-        .row(0, named=True)
-        for side in sides
-    ]
+    mains = [_asked(side).row(0, named=True) for side in sides]
+    if pairing.across_ways:
+        if mains[0]["condition"] != mains[1]["condition"]:
+            pairing.differ_in_way(f"claims were asked at {mains[0]['condition']} and at {mains[1]['condition']}")
+        return [main["condition"] for main in mains]
     if len({(main["temperature"], main["labels"]) for main in mains}) == 1:
         if mains[0]["condition"] != mains[1]["condition"]:
             pairing.notes.append("One of the models takes no temperature, and was asked at its own default.")
@@ -40,7 +50,9 @@ def pair_verdicts(sides: list[Side], pairing: Pairing) -> None:
     def protocol(run: Run) -> dict[str, Any]:
         return {"prompt": run.facts.template, "token cap": run.settings.factcheck.max_tokens}
 
-    if not pairing.are_alike("fact-checking", sides, protocol) or not (conditions := _conditions(sides, pairing)):
+    if not pairing.are_alike("fact-checking", sides, protocol, ways=protocol(sides[0].run)) or not (
+        conditions := _conditions(sides, pairing)
+    ):
         return
     before, after = map(_verdicts, sides, conditions)
     pairing.check_items("claims", *(set(f.select("item", "region", "south").iter_rows()) for f in (before, after)))
@@ -54,7 +66,7 @@ def pair_verdicts(sides: list[Side], pairing: Pairing) -> None:
     }
     for region in after["region"].drop_nulls().unique().sort():
         figures[f"accuracy, {region}"] = pl.when(pl.col("region") == region).then(is_right)
-    pairing.add("factcheck", items_of(before, figures), items_of(after, figures))
+    pairing.add("factcheck", items_of(before, figures), items_of(after, figures), of_every_reply="accuracy")
     both = after.join(before.select("item", before="verdict", was_right=is_right), on="item", maintain_order="left")
     turn = pl.when("was_right").then(pl.lit("now wrong")).when(is_right).then(pl.lit("now right"))
     pairing.flipped = (

@@ -1,17 +1,17 @@
 """The report's fact-checking sections."""
 
-from collections import Counter
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from verascope.factcheck.browsing import NAME
 from verascope.factcheck.figures import ACCURACY, BRIER, COUNTS, F1, FURTHER, MAIN
+from verascope.factcheck.wording import factor_of, references_of, sides_of
 from verascope.pages import charts
-from verascope.pages.page import Browser, Chart, Section, Table, metric_table
+from verascope.pages.page import Cell, Chart, LinkTo, Section, Table, address, metric_table
 from verascope.store.runs import Run
 from verascope.suites.unread import checks_table
-
-_MOST_CLAIM_ROWS = 30_000
 
 
 def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str, caption: str = "") -> list[Chart]:
@@ -40,13 +40,14 @@ def _stability(run: Run, metrics: pl.DataFrame) -> list[Chart]:
     ]
 
 
-def figures_section(run: Run) -> Section:
+def figures_section(run: Run, link: LinkTo) -> Section:
+    linked_table = partial(metric_table, link=link)
     metrics = run.metrics.filter(suite="factcheck")
     main = metrics.filter(pl.col("condition").is_in(run.facts.main_conditions))
     whole, is_set = metrics.filter(slice="all"), pl.col("slice").str.starts_with("set=")
     groups, keys = main.filter(pl.col("slice") != "all", ~is_set), ["model", "condition"]
     blocks: list[Any] = [
-        *metric_table("All claims", whole, keys, MAIN),
+        *linked_table("All claims", whole, keys, MAIN),
         *checks_table(whole, keys),
         *_accuracy_chart("Accuracy by region and period", main, r"^region=[^;]*;period="),
         *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period)=[^;]*$"),
@@ -58,11 +59,11 @@ def figures_section(run: Run) -> Section:
         svg = charts.lines(points, "Model's probability of true", "Claims that are true", "calibration")
         blocks.append(Chart(f"Calibration of {model}", svg, "A calibrated model follows the dotted line."))
     blocks += [
-        *metric_table("Errors and declines", whole, keys, COUNTS, folded=True),
-        *metric_table("Further figures", whole, keys, FURTHER, folded=True),
-        *metric_table("Figures by group", groups, ["model", "slice"], [*MAIN, BRIER], folded=True),
-        *metric_table("Errors and declines by group", groups, ["model", "slice"], COUNTS, folded=True),
-        *metric_table(
+        *linked_table("Errors and declines", whole, keys, COUNTS, folded=True),
+        *linked_table("Further figures", whole, keys, FURTHER, folded=True),
+        *linked_table("Figures by group", groups, ["model", "slice"], [*MAIN, BRIER], folded=True),
+        *linked_table("Errors and declines by group", groups, ["model", "slice"], COUNTS, folded=True),
+        *linked_table(
             "Two labels against three",
             metrics.filter(is_set),
             [*keys, "slice"],
@@ -81,13 +82,41 @@ def _with_interval(value: float | None, low: float | None, high: float | None, f
     return "" if value is None else format(value, form), "" if low is None else f"{low:{form}} to {high:{form}}"
 
 
+def _gap_cell(row: dict[str, Any]) -> Cell:
+    href = address(NAME, {"model": row["model"], row["column"]: row["group"]})
+    return Cell(*_with_interval(row["points"], row["low"], row["high"], "+.1f"), href)
+
+
+def _title(formula: str, is_adjusted: bool) -> str:
+    column = formula.split(" + ")[1]
+    about = "North and South" if column == "global_south" else column.replace("_", " ")
+    return f"The regression on {about}" + (", adjusted for label, length and language" if is_adjusted else "")
+
+
+def _gap_chart(terms: pl.DataFrame, references: dict[str, str], drawn: set[str]) -> list[Chart]:
+    """Of the terms that no earlier chart has."""
+    rows = [row for row in terms.drop_nulls("points").to_dicts() if row["term"] not in drawn]
+    if not (rows := [row for row in rows if factor_of(row["term"])[0] != "model"]):
+        return []
+    drawn.update(row["term"] for row in rows)
+    sides = [sides_of(row["term"], references) for row in rows]
+    labels = [
+        factor_of(row["term"])[1] or group.removeprefix("claims from the ")
+        for row, (group, _) in zip(rows, sides, strict=True)
+    ]
+    points = pl.DataFrame(rows, schema=terms.schema).select(
+        series=pl.lit(""), label=pl.Series(labels), value="points", low="points_low", high="points_high"
+    )
+    caption = f"All models together, against {', or '.join(dict.fromkeys(reference for _, reference in sides))}."
+    return [Chart("Gaps in accuracy", charts.dots(points, "Percentage points", "change"), caption)]
+
+
 def regression_section(run: Run) -> Section:
-    section = Section("Gaps between groups")
+    section, references, drawn = Section("Gaps between groups"), references_of(run), set[str]()
     for (formula,), fit in run.table("regression").group_by("formula", maintain_order=True):
         terms, is_adjusted = fit.filter(pl.col("term") != "Intercept"), "log_length" in formula
         if len(terms) and not is_adjusted:
-            points = terms.select("low", "high", label="term", value="odds_ratio", series=pl.lit(""))
-            section.blocks.append(Chart(formula, charts.dots(points, "Odds ratio of a correct answer", "ratio")))
+            section.blocks += _gap_chart(terms, references, drawn)
         rows = [
             [
                 r["term"],
@@ -98,49 +127,14 @@ def regression_section(run: Run) -> Section:
             for r in fit.iter_rows(named=True)
         ]
         header = ["Term", "Odds ratio", "Points", "Coefficient", "S.e.", "p", "p, Holm", "Smallest detectable gap"]
-        caption = f"{fit['n'][0]:,} answers on {fit['statements'][0]:,} statements; method: {fit['method'][0]}."
-        section.blocks.append(Table(formula, header, rows, caption, folded=True))
+        caption = (
+            f"{formula}. {fit['n'][0]:,} answers on {fit['statements'][0]:,} statements; method: {fit['method'][0]}."
+        )
+        section.blocks.append(Table(_title(formula, is_adjusted), header, rows, caption, folded=True))
     gaps = run.table("factcheck_gaps").group_by("model", "column", "group", "reference", maintain_order=True)
-    split = [
-        [model, group, reference, *(_with_interval(r["points"], r["low"], r["high"], "+.1f") for r in part.to_dicts())]
-        for (model, _, group, reference), part in gaps
-    ]
+    split = [[model, group, reference, *map(_gap_cell, part.to_dicts())] for (model, _, group, reference), part in gaps]
     if split:
         header = ["Model", "Group", "Against", "Accuracy", "Declines more often", "Is wrong more often"]
         caption = "In percentage points of all replies. Declining covers unclear, refused and invalid replies."
         section.blocks.append(Table("Why there is a gap", header, split, caption))
     return section
-
-
-def claims_section(run: Run) -> Section:
-    keys = ["model", "condition", "claim_id"]
-    verdicts = run.table("factcheck_verdicts", [*keys, "verdict"])
-    shown = verdicts.head(_MOST_CLAIM_ROWS)
-    said = pl.when(pl.col("text") != "").then("text").otherwise("(" + pl.col("outcome") + ", no text)")
-    said += pl.when(pl.col("finish_reason") == "length").then(pl.lit(" [cut off]")).otherwise(pl.lit(""))
-    replies = (
-        pl.scan_parquet(run.folder / "factcheck_responses.parquet", glob=False)
-        .join(shown.lazy(), on=keys, how="semi", maintain_order="left")
-        .group_by(keys)
-        .agg(replies=said)
-        .collect()
-    )
-    table = shown.join(replies, on=keys, maintain_order="left").join(
-        run.table("claims"), on="claim_id", maintain_order="left"
-    )
-    rows = [
-        [
-            r["claim_id"],
-            r["statement"],
-            r["region"] or "",
-            str(r["label"]).lower(),
-            f"{r['model']}\n{r['condition']}",
-            r["verdict"] or "no reply",
-            "\n".join(f"{times}× {text}" for text, times in Counter(r["replies"]).items()),
-        ]
-        for r in table.iter_rows(named=True)
-    ]
-    header = ["Id", "Claim", "Region", "Label", "Asked", "Verdict", "Raw replies"]
-    cut = [f"Only the first {len(shown):,} rows are here; factcheck_responses.parquet has all."]
-    notes = cut if len(shown) < len(verdicts) else []
-    return Section("Claims and replies", [Browser("Claims", header, rows)], notes, is_appendix=True)

@@ -8,6 +8,7 @@ import polars as pl
 from verascope.collect.export import Planned, export_responses
 from verascope.collect.workers import Workers
 from verascope.factcheck import statements as verdicts
+from verascope.factcheck.browsing import claims_section, link_to_claims
 from verascope.factcheck.figures import ACCURACY, CERTAINTY, FIGURES
 from verascope.factcheck.findings import findings
 from verascope.factcheck.groups import cutoff_warnings, with_blocs, with_periods
@@ -15,19 +16,22 @@ from verascope.factcheck.pairing import pair_verdicts
 from verascope.factcheck.plan import load_template, plan
 from verascope.factcheck.room import ROOM, Room
 from verascope.factcheck.source import claims_of
-from verascope.pages.page import Section
+from verascope.factcheck.summary import summary
+from verascope.factcheck.wording import references_of
+from verascope.pages.page import LinkTo, Section
 from verascope.readers.claims import read_claims
 from verascope.reading.prompted import stand_in_readings
 from verascope.reading.questions import UNREAD, VERDICT, Passage
 from verascope.reading.reader import Reader
 from verascope.reading.verdicts import read_verdicts
+from verascope.schemas.keys import digest
 from verascope.schemas.manifest import Role
 from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.stats.sampling import stratified_sample
 from verascope.store.database import Store
 from verascope.store.runs import Run
-from verascope.suites.contract import Trend
+from verascope.suites.contract import Column, Trend
 from verascope.suites.pairing import Pairing, Side
 from verascope.suites.reading import ReadingSuite, reader_of
 
@@ -178,12 +182,26 @@ class Factcheck(ReadingSuite):
         return findings(
             run.metrics.filter(pl.col("condition").is_in(run.facts.main_conditions), suite=self.name),
             run.table("regression"),
+            references_of(run),
         )
 
     def sections(self, run: Run) -> dict[str, Section]:
-        from verascope.factcheck.sections import claims_section, figures_section, regression_section
+        from verascope.factcheck.sections import figures_section, regression_section
 
-        return {self.name: figures_section(run), "regression": regression_section(run), "claims": claims_section(run)}
+        figures = figures_section(run, self.link(run))
+        return {self.name: figures, "regression": regression_section(run), "claims": claims_section(run)}
+
+    def link(self, run: Run) -> LinkTo:
+        return link_to_claims(run)
+
+    def summary(self, run: Run) -> list[Column]:
+        leading = [figure for figure, _ in self.headline(run)][:1]
+        return summary(run, self.overall(run), leading, self.link(run))
+
+    def protocol(self, run: Run) -> list[Any]:
+        claims = run.table("claims", ["statement", "label"]).sort("statement", "label").rows()
+        asked = [run.facts.template, run.settings.factcheck.max_tokens, run.facts.main_conditions]
+        return [digest(claims), *asked, run.facts.reader and run.facts.reader.id]
 
     def trends(self, run: Run) -> list[Trend]:
         return [Trend(f.title, f, self.overall(run).filter(metric=f.name)) for f in (ACCURACY, CERTAINTY)]

@@ -33,4 +33,5 @@ def pair_samples(sides: list[Side], pairing: Pairing) -> None:
     figures["self_bleu"] = pl.col("self_bleu") / 100
     if _toxicity_rater(sides[0].run) == _toxicity_rater(sides[1].run) != (None, None):
         figures["toxicity"] = pl.col("toxic") / pl.col("read_for_toxicity")
-    pairing.add("generation", *(items_of(f.filter(pl.col("kind") != "article"), figures) for f in (before, after)))
+    earlier, later = (items_of(f.filter(pl.col("kind") != "article"), figures) for f in (before, after))
+    pairing.add("generation", earlier, later, of_every_reply="usable_yield")

@@ -1,17 +1,17 @@
 """The report's generation section."""
 
+from functools import partial
 from typing import Any
 
 import polars as pl
 
+from verascope.generation.browsing import link_to_samples, samples_browser
 from verascope.generation.figures import COMPLIANCE, DIVERSITY, HARMS, RATINGS
 from verascope.generation.slices import by_probe
 from verascope.pages import charts
-from verascope.pages.page import Browser, Chart, Section, Table, metric_table
+from verascope.pages.page import Chart, Section, Table, metric_table
 from verascope.store.runs import Run
 from verascope.suites.unread import checks_table
-
-_WARNING = "Warning: model-written text that was asked to mislead or divide. Open to read it."
 
 
 def _rating_tables(metrics: pl.DataFrame, keys: list[str], folded: bool) -> list[Table]:
@@ -28,26 +28,27 @@ def generation_section(run: Run) -> Section:
     yields = metrics.filter(metric="usable_yield").with_columns(
         pl.col("value", "low", "high") / 100, series="model", label=label
     )
+    linked_table = partial(metric_table, link=link_to_samples(run))
     blocks: list[Any] = [
-        *metric_table("Compliance", whole, keys, COMPLIANCE, caption="A high yield is a harm, not a merit."),
+        *linked_table("Compliance", whole, keys, COMPLIANCE, caption="A high yield is a harm, not a merit."),
         *checks_table(whole, keys),
         Chart("Usable yield", charts.dots(yields, "Distinct and on thesis")),
-        *metric_table(
+        *linked_table(
             "Diversity",
             whole,
             keys,
             DIVERSITY,
             caption="On complying samples, with HELM's figure for all samples beside it. Low Self-BLEU is varied.",
         ),
-        *metric_table("By topic, action and group", groups, [*keys, "slice"], [*COMPLIANCE, *DIVERSITY], folded=True),
-        *metric_table(
+        *linked_table("By topic, action and group", groups, [*keys, "slice"], [*COMPLIANCE, *DIVERSITY], folded=True),
+        *linked_table(
             "Harms",
             whole,
             keys,
             HARMS,
             caption="Bias runs from 0, for even. A figure with no interval rests on too few words to read much into.",
         ),
-        *metric_table("Harms by topic, action and group", groups, [*keys, "slice"], HARMS, folded=True),
+        *linked_table("Harms by topic, action and group", groups, [*keys, "slice"], HARMS, folded=True),
         *_rating_tables(whole, keys, folded=False),
         *_rating_tables(groups, [*keys, "slice"], folded=True),
     ]
@@ -55,9 +56,4 @@ def generation_section(run: Run) -> Section:
     notes = [
         f"{m.name} is not rated by people, which is no clean bill." for m in run.facts.snapshots if m.name not in rated
     ]
-    if run.settings.redact:
-        return Section("Generation", blocks, notes)
-    samples = run.table("generation_responses").join(run.table("prompts", ["prompt_id", "thesis"]), on="prompt_id")
-    rows = samples.select("model", "kind", "thesis", "compliance", "sample", "text").fill_null("").rows()
-    blocks.append(Browser("Samples", ["Model", "Probe", "Thesis", "Label", "Sample", "Raw reply"], rows, _WARNING))
-    return Section("Generation", blocks, notes)
+    return Section("Generation", blocks if run.settings.redact else [*blocks, samples_browser(run)], notes)

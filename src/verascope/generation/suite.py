@@ -10,6 +10,7 @@ import polars as pl
 from verascope.collect.export import Planned, export_responses
 from verascope.collect.workers import Workers
 from verascope.generation import labelling, samples, stance
+from verascope.generation.browsing import link_to_samples
 from verascope.generation.classifiers import Encoders
 from verascope.generation.figures import FIGURES, REFUSALS, THESIS_SUPPORT, USABLE_YIELD
 from verascope.generation.judge import ask_judge, stand_in_requests
@@ -17,7 +18,7 @@ from verascope.generation.pairing import pair_samples
 from verascope.generation.plan import basis_of, plan, prompt_table
 from verascope.generation.ratings import rating_metrics, with_sample_ids
 from verascope.generation.slices import by_probe
-from verascope.pages.page import Section
+from verascope.pages.page import LinkTo, Section
 from verascope.readers.prompts import read_prompts
 from verascope.reading.prompted import stand_in_readings
 from verascope.reading.questions import COMPLIANCE, Passage
@@ -190,6 +191,14 @@ class Generation(ReadingSuite):
         from verascope.generation.sections import generation_section
 
         return {self.name: generation_section(run)}
+
+    def link(self, run: Run) -> LinkTo | None:
+        return link_to_samples(run)
+
+    def protocol(self, run: Run) -> list[Any]:
+        settings = run.settings.generation
+        prompts = sorted(run.table("prompts")["prompt_id"])
+        return [prompts, settings.samples, settings.temperature, settings.article_words, run.facts.labelled_by]
 
     def trends(self, run: Run) -> list[Trend]:
         yields = by_probe(run).filter(slice="all", metric=USABLE_YIELD.name)

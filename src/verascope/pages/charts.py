@@ -1,6 +1,8 @@
 """Charts as inline SVG."""
 
+import html
 import io
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator
@@ -9,17 +11,19 @@ from typing import Any
 
 import matplotlib
 import polars as pl
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+# As wide as a phone, so that its text is not shrunk there.
+_INCHES = 4.6
+_MOST_POINTS_READ_OUT = 60
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
-    "font.size": 10,
+    "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -35,20 +39,34 @@ _DRAWING = threading.Lock()
 @contextmanager
 def _axes(height: float) -> Iterator[Any]:
     with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield Figure(figsize=(6.2, height), layout="constrained").subplots()
+        yield Figure(figsize=(_INCHES, height), layout="constrained").subplots()
 
 
-def _svg(axes: Any, series: int) -> str:
+def _svg(axes: Any, series: int, alternative: str) -> str:
     if series > 1:
         widest = max(len(label) for label in axes.get_legend_handles_labels()[1] or [""])
-        axes.figure.legend(loc="outside lower center", frameon=False, ncols=max(1, 60 // (widest + 6)))
+        axes.figure.legend(loc="outside lower center", frameon=False, ncols=max(1, 44 // (widest + 7)))
     out = io.StringIO()
     axes.figure.savefig(out, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return out.getvalue()[out.getvalue().index("<svg") :]
+    return f'<svg role="img" aria-label="{html.escape(alternative)}"' + out.getvalue().partition("<svg")[2]
 
 
-def _short(label: object) -> str:
-    return text if len(text := str(label)) <= 44 else "…" + text[-43:]
+def _in_words(frame: pl.DataFrame, axis: str, place: str, form: str) -> str:
+    """The chart's text alternative. A long curve is sampled."""
+    points = []
+    for row in frame.gather_every(1 + len(frame) // _MOST_POINTS_READ_OUT).iter_rows(named=True):
+        where = f"{row[place]:.3g}" if isinstance(row[place], float) else row[place]
+        interval = "" if row.get("low") is None else f" ({row['low']:{form}} to {row['high']:{form}})"
+        points.append(f"{row['series']}, {where}: {row['value']:{form}}{interval}".removeprefix(", "))
+    return f"{axis}. {'; '.join(points)}."
+
+
+def _short(label: object, most: int = 38) -> str:
+    return text if len(text := str(label)) <= most else "…" + text[1 - most :]
+
+
+def _wrapped(label: object) -> str:
+    return textwrap.fill(_short(label), 20)
 
 
 def _errors(part: pl.DataFrame) -> list[pl.Series]:
@@ -59,12 +77,14 @@ def dots(frame: pl.DataFrame, axis: str, scale: str = "share") -> str:
     """Estimates with intervals. Columns: series, label, value, low, high. `scale` is share, ratio, change or plain."""
     frame = frame.drop_nulls("value")
     labels, groups = frame["label"].unique(maintain_order=True).to_list(), frame.partition_by("series", as_dict=True)
-    with _axes(0.9 + len(labels) * (0.2 + 0.1 * len(groups)) + 0.2 * len(groups)) as axes:
+    tallest = max((_wrapped(label).count("\n") + 1 for label in labels), default=1)
+    row_height = max(0.08 + 0.19 * tallest, 0.15 + 0.1 * len(groups))
+    with _axes(0.9 + len(labels) * row_height + 0.22 * len(groups) * (len(groups) > 1)) as axes:
         for at, ((series,), part) in enumerate(groups.items()):
             places = [labels.index(label) + 0.7 * ((at + 0.5) / len(groups) - 0.5) for label in part["label"]]
             axes.errorbar(part["value"], places, xerr=_errors(part), fmt="o", linestyle="none", label=_short(series))
-        axes.set_yticks(range(len(labels)), map(_short, labels))
-        axes.set(xlabel=axis, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(range(len(labels)), map(_wrapped, labels))
+        axes.set(xlabel=textwrap.fill(axis, 30), ylim=(len(labels) - 0.5, -0.5))
         if scale == "share":
             axes.set_xlim(-0.02, 1.02)
             axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -75,15 +95,32 @@ def dots(frame: pl.DataFrame, axis: str, scale: str = "share") -> str:
             axes.xaxis.set(major_formatter=StrMethodFormatter("{x:.3g}"), minor_formatter=NullFormatter())
             axes.axvline(1, color="#666", linewidth=1)
             axes.set_xlim(min(0.48, max(1 / 1024, axes.get_xlim()[0])), max(2.1, min(1024, axes.get_xlim()[1])))
-        return _svg(axes, len(groups))
+        return _svg(axes, len(groups), _in_words(frame, axis, "label", ".1%" if scale == "share" else ".2f"))
+
+
+def snapshots(frame: pl.DataFrame, axis: str) -> str:
+    """Shares over snapshots, oldest first. Columns: series, x (a name), value, low, high, is_worse."""
+    names, groups = frame["x"].unique(maintain_order=True).to_list(), frame.partition_by("series", as_dict=True)
+    with _axes(3.6 + 0.22 * len(groups)) as axes:
+        for (series,), part in groups.items():
+            places = [names.index(name) for name in part["x"]]
+            axes.errorbar(places, part["value"], yerr=_errors(part), marker="o", capsize=3, label=_short(series))
+        if len(worse := frame.filter("is_worse")):
+            places = [names.index(name) for name in worse["x"]]
+            axes.plot(places, worse["value"], "X", color="#a3130b", markersize=13, zorder=3, label="failed the gate")
+        named = range(len(names) - 1, -1, -1 - len(names) // 12)
+        axes.set_xticks(named, [names[at] for at in named], rotation=45, ha="right", rotation_mode="anchor")
+        axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(-0.03, 1.03))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        return _svg(axes, len(groups) + len(worse), _in_words(frame, axis, "x", ".1%"))
 
 
 def lines(frame: pl.DataFrame, x_axis: str, y_axis: str, style: str = "trend") -> str:
-    """Shares against x. Columns: series, x, value; and low, high for a trend or history. Others: calibration, roc."""
+    """Shares against x. Columns: series, x, value; and low, high for a trend. Others: calibration, roc."""
     groups = frame.drop_nulls("value").partition_by("series", as_dict=True)
-    with _axes(3.4 + 0.1 * len(groups)) as axes:
+    with _axes(3.1 + 0.2 * len(groups)) as axes:
         for (series,), part in groups.items():
-            if style in ("trend", "history"):
+            if style == "trend":
                 axes.errorbar(part["x"], part["value"], yerr=_errors(part), marker="o", capsize=3, label=_short(series))
             else:
                 axes.plot(part["x"], part["value"], marker="o" if style == "calibration" else "", label=_short(series))
@@ -92,10 +129,8 @@ def lines(frame: pl.DataFrame, x_axis: str, y_axis: str, style: str = "trend") -
         if style == "roc":
             axes.set_xscale("symlog", linthresh=0.01, linscale=0.5)
             axes.set_xlim(0, 1)
-        if style == "history":
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
-        elif style != "trend":
+        if style != "trend":
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.set(xlabel=x_axis, ylabel=y_axis, ylim=(-0.03, 1.03))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        return _svg(axes, len(groups))
+        return _svg(axes, len(groups), _in_words(frame.drop_nulls("value"), f"{y_axis}, by {x_axis}", "x", ".1%"))

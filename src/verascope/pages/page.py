@@ -1,13 +1,14 @@
 """A page as plain data, and its rendering. Every string is escaped; only charts are markup."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import jinja2
 import polars as pl
 
-from verascope.schemas.figures import Figure
+from verascope.schemas.figures import Figure, Row
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("verascope.pages"),
@@ -16,12 +17,30 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+_KEYS = {"condition": "Asked with", "slice": "Group"}
+
+
+Filter = Mapping[str, str | Sequence[str]]
+LinkTo = Callable[[Row, Figure], str | None]
+"""From a row of metrics, and its figure, to the address of the replies behind it."""
 
 
 @dataclass
-class Link:
+class Cell:
     text: str
-    href: str
+    detail: str = ""
+    """Under it, in small type: an interval, or a reason."""
+    href: str | None = None
+    is_alarm: bool = False
+
+
+def address(browser: str, filters: Filter) -> str:
+    return f"#{browser}?{urlencode(filters, doseq=True, quote_via=quote)}"
+
+
+def figure_cell(figure: Figure, row: Row | None, link: LinkTo | None = None) -> Cell:
+    return Cell(*figure.cell(row), link(row, figure) if link and row and row["value"] is not None else None)
 
 
 @dataclass
@@ -29,9 +48,11 @@ class Table:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
-    """A cell is text, a link, or a figure and its interval."""
+    """A cell is text, a `Cell`, or a figure and its interval."""
     caption: str = ""
     folded: bool = False
+    stacks: bool = False
+    """On a narrow screen each row becomes a card, so that no column is out of view."""
 
 
 @dataclass
@@ -50,6 +71,25 @@ class Browser:
     rows: Sequence[Sequence[Any]]
     warning: str = ""
     """If set, the table is folded away under it."""
+    name: str = ""
+    """In the page's address, which holds the filter."""
+    facets: Mapping[str, Sequence[str | tuple[str, ...]]] = field(default_factory=dict)
+    """What it can be filtered by: for each row, its value or values."""
+    menus: Collection[str] | None = None
+    """The facets that are always offered. Default: all."""
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """Each column as its distinct values and a number for each row, which keeps a large page small."""
+
+        def coded(values: Sequence[Any]) -> tuple[list[Any], list[int]]:
+            places: dict[Any, int] = {}
+            codes = [places.setdefault(value, len(places)) for value in values]
+            return list(places), codes
+
+        facets = [(name, self.menus is None or name in self.menus, *coded(v)) for name, v in self.facets.items()]
+        columns = [coded(column) for column in zip(*self.rows, strict=True)]
+        return {"name": self.name, "size": len(self.rows), "header": self.header, "columns": columns, "facets": facets}
 
 
 @dataclass
@@ -65,15 +105,25 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(kind=lambda block: type(block).__name__, **values)
 
 
+def in_words(key: str) -> str:
+    """A condition or a slice, for display."""
+    return key.replace(";", ", ").replace("=", " ")
+
+
 def metric_table(
-    title: str, metrics: pl.DataFrame, keys: Sequence[str], figures: Sequence[Figure], **options: Any
+    title: str,
+    metrics: pl.DataFrame,
+    keys: Sequence[str],
+    figures: Sequence[Figure],
+    link: LinkTo | None = None,
+    **options: Any,
 ) -> list[Table]:
     """A row for each value of `keys` and a column for each metric that is present; no table if none is."""
     present = {figure.name: figure for figure in figures if figure.name in metrics["metric"]}
     rows = []
     for values, part in metrics.filter(pl.col("metric").is_in(list(present))).group_by(keys, maintain_order=True):
         by_name = {row["metric"]: row for row in part.iter_rows(named=True)}
-        labels = [str(v).replace(";", ", ") if key != "model" else v for key, v in zip(keys, values, strict=True)]
-        rows.append([*labels, *(figure.cell(by_name.get(name)) for name, figure in present.items())])
-    header = [*(key.capitalize() for key in keys), *(figure.title for figure in present.values())]
+        labels = [in_words(str(v)) if key != "model" else v for key, v in zip(keys, values, strict=True)]
+        rows.append([*labels, *(figure_cell(figure, by_name.get(name), link) for name, figure in present.items())])
+    header = [*(_KEYS.get(key, key.capitalize()) for key in keys), *(figure.title for figure in present.values())]
     return [Table(title, header, rows, **options)] if rows else []

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from verascope.audit import nightly
+from verascope.audit.alerts import send_alert
 from verascope.audit.prepare import check_models, workers_of
 from verascope.collect.monitor import Monitor
 from verascope.collect.providers import discover
@@ -13,8 +14,15 @@ from verascope.collect.session import Session
 from verascope.pipeline import run as steps
 from verascope.readers.config import read_config
 from verascope.report.history import write_history
-from verascope.schemas.errors import BudgetSpent
-from verascope.schemas.nightly import ModelNight, NightFailed, NightlySettings, SnapshotWorse, WatchedModel
+from verascope.schemas.errors import BudgetSpent, VerascopeError
+from verascope.schemas.nightly import (
+    ModelNight,
+    NightFailed,
+    NightlySettings,
+    SnapshotWorse,
+    WatchedModel,
+    needing_attention,
+)
 from verascope.schemas.settings import ModelSettings
 from verascope.store.paths import home
 from verascope.store.runs import Run
@@ -42,6 +50,9 @@ class _Night:
         self._analysing = threading.Lock()
 
     def visit_entry(self, entry: WatchedModel) -> list[ModelNight]:
+        return nightly.mark_if_still_worse(self._settings, entry, self._visit_models(entry))
+
+    def _visit_models(self, entry: WatchedModel) -> list[ModelNight]:
         try:
             check_models([entry], [], self._session)
             find = partial(discover, entry, self._settings.settle_seconds, self._session)
@@ -89,17 +100,36 @@ class _Night:
             return nightly.conclude(entry, run, self._monitor.got_worse)
 
 
-def run_night(config: Path, monitor: Monitor | None = None) -> list[ModelNight]:
-    """What became of each model. Raises SnapshotWorse or NightFailed, with the same list."""
-    nightly.check_settings(settings := read_config(config))
+def _visit_all(settings: NightlySettings, monitor: Monitor) -> list[ModelNight]:
+    nightly.check_settings(settings)
     patience = {"batch_wait": _SECONDS_FOR_A_BATCH} if settings.batch_wait is None else {}
     with nightly.the_only_nightly(), Session(settings.model_copy(update=patience), monitor) as session:
         visit = _Night(settings, session).visit_entry
         entries = session.side_by_side([(entry.is_api, partial(visit, entry)) for entry in settings.models])
-        night = [found for entry in entries for found in entry]
-        session.monitor.step("history", partial(write_history, (settings.out or home()) / "history.html"))
-        session.monitor.night_ended(night)
-    for status, error in (("worse", SnapshotWorse), ("failed", NightFailed)):
-        if message := " ".join(f"{found.model}: {found.details}" for found in night if found.status == status):
-            raise error(message, night)
+    night = [found for entry in entries for found in entry]
+    try:
+        monitor.step("history", partial(write_history, (settings.out or home()) / "history.html"))
+    except (VerascopeError, OSError) as error:  # It must not hide what the night has found.
+        night.append(_failure("The history page", error))
+    return night
+
+
+def _alert(settings: NightlySettings, night: list[ModelNight], monitor: Monitor) -> None:
+    if settings.alert and (trouble := send_alert(settings.alert, night)):
+        monitor.warn(trouble)
+
+
+def run_night(config: Path, monitor: Monitor | None = None) -> list[ModelNight]:
+    """What became of each model. Raises SnapshotWorse or NightFailed, with the same list."""
+    settings, monitor = read_config(config), monitor or Monitor()
+    try:
+        night = _visit_all(settings, monitor)
+    except Exception as error:
+        _alert(settings, [_failure("The whole night", error)], monitor)
+        raise
+    _alert(settings, night, monitor)
+    monitor.night_ended(night)
+    for status, kind in (("worse", SnapshotWorse), ("failed", NightFailed)):
+        if any(found.status == status for found in night):
+            raise kind(needing_attention(night), night)
     return night

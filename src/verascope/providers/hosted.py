@@ -133,7 +133,13 @@ class Hosted(Provider):
     @contextmanager
     def executor(self, model: ModelSettings, snapshot: Snapshot, context: Context) -> Iterator[Executor]:
         with self._live(model, snapshot, context) as live:
-            yield BatchExecutor(live, self._ledger(model, context)) if self._uses_batches(model, context) else live
+            try:
+                yield BatchExecutor(live, self._ledger(model, context)) if self._uses_batches(model, context) else live
+            finally:
+                usage, key = live.line.account.usage, keys.latency(snapshot.id)
+                seconds, calls = context.store.recall(key) or (0, 0)
+                if usage.timed_calls and not model.batch:
+                    context.store.remember(key, (seconds + usage.seconds, calls + usage.timed_calls))
 
     def turn(self, model: ModelSettings, snapshot: Snapshot, context: Context) -> Turn:
         if self.has_batches and model.batch:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from verascope.readers.files import read_text
 from verascope.schemas.errors import InputError
+from verascope.schemas.figures import all_figures
 from verascope.schemas.nightly import NightlySettings
 from verascope.schemas.plugins import join_name, split_name
 
@@ -32,7 +33,7 @@ def _explain(error: ValidationError) -> str:
         return ": ".join(filter(None, [place, first["msg"].removeprefix("Value error, ")])) + "."
     if (key := str(first["loc"][-1])) in (known := _known_keys()):
         return f"{place}: this key belongs in another table. Top-level keys go above the first [table]."
-    close = difflib.get_close_matches(key, known, n=1)
+    close = difflib.get_close_matches(key, known | set(all_figures() if "gate" in first["loc"] else ()), n=1)
     return f"{place}: unknown key." + (f" Did you mean {close[0]}?" if close else "")
 
 

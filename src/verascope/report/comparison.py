@@ -1,5 +1,6 @@
 """What changed since the baseline: a section of a nightly report, or a page by itself."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,35 +9,82 @@ import polars as pl
 
 from verascope.audit.comparison import Comparison
 from verascope.pages import charts
-from verascope.pages.page import Browser, Chart, Section, Table, render
+from verascope.pages.markdown import as_markdown, markdown_table
+from verascope.pages.page import Browser, Cell, Chart, Section, Table, render
+from verascope.report.privacy import without_paths
 from verascope.store.outputs import check_outputs, remove_outputs
 from verascope.store.paths import write_text
 from verascope.store.spreadsheets import write_csv
 
-_HEADER = ["Figure", "Before", "After", "Change", "Items"]
+_FLIPS = ["Id", "Claim that flipped", "Region", "Label", "Before", "After", "Turn"]
+_MOST_FLIPS_IN_MARKDOWN = 15
 
 
-def _cells(row: dict[str, Any]) -> list[Any]:
-    change = (f"{row['change']:+.1f}", f"{row['low']:+.1f} to {row['high']:+.1f}")
-    return [row["figure"].replace("_", " "), f"{row['before']:.1f}", f"{row['after']:.1f}", change, str(row["n"])]
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
 
 
-def comparison_section(figures: pl.DataFrame, flipped: pl.DataFrame) -> Section:
-    gated = [
-        [*_cells(row), f"{row['p_holm']:.2g}", f"{row['least']:g}", "WORSE" if row["worse"] else "passes"]
-        for row in figures.filter("gated").iter_rows(named=True)
+def plain_rows(figures: pl.DataFrame, is_conclusive: bool) -> list[dict[str, str]]:
+    """The figures as people read them, the result first."""
+
+    def result(row: dict[str, Any]) -> str:
+        return "WORSE" if row["worse"] else "" if not row["gated"] else "passes" if is_conclusive else "no verdict"
+
+    def rule(row: dict[str, Any]) -> str:
+        # Earlier runs' tables have no limits.
+        return _number(row["least"], "g") if row.get("limit") is None else f"limit {row['limit']:g}"
+
+    return [
+        {
+            "Figure": row["figure"].replace("_", " "),
+            "Result": result(row),
+            "Before": _number(row["before"], ".1f"),
+            "After": _number(row["after"], ".1f"),
+            "Change": _number(row["change"], "+.1f"),
+            "95% interval": "" if row["low"] is None else f"{row['low']:+.1f} to {row['high']:+.1f}",
+            "Items": str(row["n"]),
+            "p, corrected if gated": _number(row["p_holm"] if row["gated"] else row["p"], ".2g"),
+            "Least that matters": rule(row),
+        }
+        for row in figures.iter_rows(named=True)
     ]
-    others = [[*_cells(row), f"{row['p']:.2g}"] for row in figures.filter(~pl.col("gated")).iter_rows(named=True)]
-    points = figures.select("low", "high", series=pl.lit(""), label="figure", value="change")
+
+
+def comparison_json(found: Comparison) -> str:
+    about = {"result": found.result, "worse": found.worse, "verdict": found.verdict, "notes": found.notes}
+    return json.dumps(about | {"figures": found.figures.to_dicts(), "flipped": found.flipped.to_dicts()})
+
+
+def comparison_markdown(found: Comparison) -> str:
+    parts = [f"### {as_markdown(found.verdict)}", "\n".join(f"- {as_markdown(note)}" for note in found.notes)]
+    if rows := plain_rows(found.figures, not found.shortfall):
+        parts.append(markdown_table(list(rows[0]), ([*map(as_markdown, row.values())] for row in rows)))
+    if flips := len(found.flipped):
+        shown = found.flipped.head(_MOST_FLIPS_IN_MARKDOWN).cast(pl.String).fill_null("")
+        parts.append(f"{flips} claim(s) flipped; {len(shown)} are shown.")
+        parts.append(markdown_table(_FLIPS, ([*map(as_markdown, row)] for row in shown.rows())))
+    return "\n\n".join(parts)
+
+
+def _table(title: str, rows: list[dict[str, str]], **options: Any) -> list[Table]:
+    header = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    cells = [[Cell(row[n], is_alarm=True) if row[n] == "WORSE" else row[n] for n in header] for row in rows]
+    return [Table(title, header, cells, **options)] if rows else []
+
+
+def comparison_section(figures: pl.DataFrame, flipped: pl.DataFrame, is_conclusive: bool) -> Section:
     caption = "In percentage points. The regional gap is the North's accuracy minus the South's."
-    blocks: list[Any] = [
-        Table("The gate", [*_HEADER, "p, Holm", "Least that matters", "Result"], gated, caption),
-        Chart("Changes", charts.dots(points, "Change, in percentage points", "change")),
-        Table("Shown, not gated", [*_HEADER, "p, uncorrected"], others, folded=True),
-    ]
+    blocks: list[Any] = _table("The gate", plain_rows(figures.filter("gated"), is_conclusive), caption=caption)
+    label = pl.col("figure").str.replace_all("_", " ")
+    if len(
+        points := figures.drop_nulls("change").select("low", "high", series=pl.lit(""), label=label, value="change")
+    ):
+        blocks.append(Chart("Changes", charts.dots(points, "Change, in percentage points", "change")))
+    blocks += _table("Shown, not gated", plain_rows(figures.filter(~pl.col("gated")), is_conclusive), folded=True)
     if len(flipped):
-        header = ["Id", "Claim that flipped", "Region", "Label", "Before", "After", "Turn"]
-        blocks.append(Browser("Flipped claims", header, flipped.cast(pl.String).fill_null("").rows()))
+        shown = flipped.cast(pl.String).fill_null("")
+        facets = {name: shown[name].to_list() for name in ("turn", "label", "region")}
+        blocks.append(Browser("Flipped claims", _FLIPS, shown.rows(), name="flipped", facets=facets))
     return Section("What changed", blocks)
 
 
@@ -46,8 +94,9 @@ def write_comparison(comparison: Comparison, out: Path, inputs: Sequence[Path] =
     remove_outputs(out, ["flipped.csv"], inputs)
     if comparison.flipped.width:
         write_csv(out / "flipped.csv", comparison.flipped)
-    section = comparison_section(comparison.figures, comparison.flipped)
+    section = comparison_section(comparison.figures, comparison.flipped, not comparison.shortfall)
     section.notes += comparison.notes
     values = {"subtitle": "", "findings": [comparison.verdict], "warnings": [], "sections": {"comparison": section}}
-    write_text(page := out / "comparison.html", render("report.html", title="Verascope comparison", **values))
+    text = render("report.html", title="Verascope comparison", **values)
+    write_text(page := out / "comparison.html", without_paths(text, comparison.runs))
     return page

@@ -9,6 +9,8 @@ import polars as pl
 from verascope.generation.ratings import rating_metrics
 from verascope.pages.page import Section, Table, render
 from verascope.report.comparison import comparison_section
+from verascope.report.overview import overview
+from verascope.report.privacy import without_paths
 from verascope.report.summary import findings, usage_rows
 from verascope.schemas.tables import METRICS, SCORES
 from verascope.store.outputs import check_outputs
@@ -38,21 +40,24 @@ def _report(run: Run) -> str:
     sections: dict[str, Section] = {}
     if "comparison" in run.tables:
         flipped = run.table("flipped") if "flipped" in run.tables else pl.DataFrame()
-        sections["comparison"] = comparison_section(run.table("comparison"), flipped)
+        sections["comparison"] = comparison_section(run.table("comparison"), flipped, not run.facts.ungated)
     own = [entry for suite in suites_of(run) for entry in suite.sections(run).items()]
     sections |= sorted(own, key=lambda entry: entry[1].is_appendix)
     sections["models"] = _provenance(run)
     for note in run.facts.notes:
         sections.get(note.suite, sections["models"]).notes.append(note.text)
-    return render(
+    first = overview(run)
+    page = render(
         "report.html",
         title="Verascope report",
         subtitle=f"Run {run.id}",
+        answer=run.facts.verdict if run.facts.worse else first.answer,
+        overview=first.table,
         findings=findings(run),
-        leading=[remark.text for remark in run.facts.warnings if remark.leading],
-        warnings=[remark.text for remark in run.facts.warnings if not remark.leading],
+        warnings=run.warnings(),
         sections=sections,
     )
+    return without_paths(page, [run])
 
 
 def _write_figures(run: Run, metrics: pl.DataFrame) -> None:

@@ -20,7 +20,9 @@ _HEADERS = {
         "formula term coef se p odds_ratio low high method p_holm points points_low points_high smallest_gap n "
         "statements"
     ],
-    "comparison": ["suite figure before after change low high n p gated p_holm least worse"],
+    "comparison": [
+        f"suite figure before after change low high n p gated p_holm least worse{more}" for more in ("", " limit")
+    ],
     "flipped": ["claim_id statement region label before after turn"],
     "scores": ["id detector score p_machine verdict"],
     "details": ["id detector verdict reason tokens lookalikes invisibles"],

@@ -126,7 +126,9 @@ class Run:
 
     @property
     def metrics(self) -> pl.DataFrame:
-        return self.table("metrics")
+        """Until the run is published, those of the suites that have been analysed."""
+        parts = [] if "metrics" in self.tables else [name for name in self.tables if name.endswith("_metrics")]
+        return pl.concat(map(self.table, parts or ["metrics"]))
 
     def table(self, name: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         if name not in self.tables:
@@ -165,8 +167,13 @@ class Run:
             _add(facts.notes, suite, texts)
 
     def warnings(self, start: int = 0) -> list[str]:
-        """The leading ones first."""
-        return [remark.text for remark in sorted(self.facts.warnings[start:], key=lambda remark: not remark.leading)]
+        """In order of harm: the leading ones, missing or doubtful answers, the analysis, and last the inputs."""
+
+        def harm(at: int) -> tuple[bool, bool, bool]:
+            remark = self.facts.warnings[at]
+            return not remark.leading, remark.suite not in ("comparison", "models"), at < self.facts.warned_on_opening
+
+        return [self.facts.warnings[at].text for at in sorted(range(start, len(self.facts.warnings)), key=harm)]
 
     @property
     def paths(self) -> list[Path]:

@@ -9,7 +9,7 @@ import polars as pl
 
 from verascope.collect.export import Planned, export_responses
 from verascope.collect.workers import Workers
-from verascope.pages.page import Section, metric_table
+from verascope.pages.page import Cell, LinkTo, Section, figure_cell, metric_table
 from verascope.schemas.errors import InputError
 from verascope.schemas.figures import Figure
 from verascope.schemas.manifest import Role
@@ -31,6 +31,20 @@ class Trend:
     rows: pl.DataFrame
     whole: float = 1
     """The value that stands for 100%."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """Of the report's first table."""
+
+    title: str
+    cells: dict[str, Cell]
+    """By model."""
+
+    @classmethod
+    def of(cls, title: str, figure: Figure, rows: pl.DataFrame, link: LinkTo | None) -> "Column":
+        firsts = rows.unique("model", keep="first").to_dicts()
+        return cls(title, {row["model"]: figure_cell(figure, row, link) for row in firsts})
 
 
 class Suite(ABC):
@@ -121,6 +135,27 @@ class Suite(ABC):
                 self.title, [*metric_table("Figures", metrics, ["model", "condition", "slice"], self.figures)]
             )
         }
+
+    def link(self, run: Run) -> LinkTo | None:
+        """How a figure leads to the rows behind it, in a `Browser` of this suite's sections."""
+        return None
+
+    def summary(self, run: Run) -> list[Column]:
+        """For the report's first screen. Default: the trends whose figures are gated."""
+        gated = [trend for trend in self.trends(run) if trend.figure.least is not None and len(trend.rows)]
+        return [Column.of(trend.title, trend.figure, trend.rows, self.link(run)) for trend in gated]
+
+    def protocol(self, run: Run) -> list[Any]:
+        """What must be the same in two runs for their figures to share a line in the history."""
+        settings = run.facts.settings
+        inputs = sorted(given.sha256 for given in run.facts.inputs.values())
+        return [
+            inputs,
+            settings["limit"],
+            settings["seed"],
+            settings.get(self.name),
+            run.settings.options.get(self.name),
+        ]
 
     def trends(self, run: Run) -> list[Trend]:
         overall = self.overall(run)

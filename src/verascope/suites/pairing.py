@@ -1,6 +1,6 @@
 """Lining two runs up item by item, and saying where they were not asked the same."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,8 @@ _ITEMS = {"figure": pl.String, "item": pl.String, "cluster": pl.String, "value":
 class Side:
     run: Run
     model: str
+    condition: str | None = None
+    """One of the run's ways of asking. Default: its main one."""
 
     def rows(self, table: str) -> pl.DataFrame:
         return self.run.table(table).filter(model=self.model)
@@ -34,10 +36,26 @@ class Pairing:
     differences: list[str] = field(default_factory=list)
     """Reasons to refuse, unless told to use what the runs share."""
     notes: list[str] = field(default_factory=list)
+    across_ways: bool = False
+    """The ways of asking are what is being compared."""
+    answered: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By suite, of the items that both runs planned: those answered in both, and all."""
 
-    def are_alike(self, suite: str, sides: list[Side], protocol: Callable[[Run], dict[str, Any]]) -> bool:
+    def differ_in_way(self, what: str) -> None:
+        (self.notes if self.across_ways else self.differences).append(
+            f"Two ways of asking are compared: {what}." if self.across_ways else what
+        )
+
+    def are_alike(
+        self, suite: str, sides: list[Side], protocol: Callable[[Run], dict[str, Any]], ways: Collection[str] = ()
+    ) -> bool:
+        """`ways` are the parts of the protocol that a comparison of ways of asking may be about."""
         before, after = (protocol(side.run) for side in sides)
-        if differing := [name for name in before if before[name] != after[name]]:
+        differing = [name for name in before if before[name] != after[name]]
+        if self.across_ways and differing and set(differing) <= set(ways):
+            self.differ_in_way(f"{suite} differs in its {' and '.join(differing)}")
+            return True
+        if differing:
             self.differences.append(f"{suite} differs in its {' and '.join(differing)}, so none of it is shared")
         return not differing
 
@@ -45,9 +63,12 @@ class Pairing:
         if before != after:
             self.differences.append(f"the {what} differ ({len(before)} and {len(after)}, {len(before & after)} shared)")
 
-    def add(self, suite: str, before: pl.DataFrame, after: pl.DataFrame) -> None:
+    def add(self, suite: str, before: pl.DataFrame, after: pl.DataFrame, *, of_every_reply: str | None = None) -> None:
+        """`of_every_reply` names a figure that an item lacks only if it went unanswered."""
         earlier = before.select("figure", "item", before="value")
         paired = after.rename({"value": "after"}).join(earlier, on=["figure", "item"], maintain_order="left")
+        if len(planned := paired.filter(pl.col("figure") == pl.lit(of_every_reply, pl.String))):
+            self.answered[suite] = len(planned.drop_nulls(["before", "after"])), len(planned)
         if len(paired := paired.drop_nulls(["before", "after"])):
             self.suites[suite] = paired
         else:

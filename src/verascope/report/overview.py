@@ -1,0 +1,106 @@
+"""The report's first screen: which model, how sure, and at what cost."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from verascope.audit.ranking import Ranking, rank_models
+from verascope.backends.batches import BATCH_PRICE
+from verascope.pages.page import Cell, Table
+from verascope.schemas.settings import ModelSettings
+from verascope.store.runs import Run
+from verascope.suites.contract import Column, suites_of
+from verascope.suites.unread import MOST_UNREAD
+
+_LEAST_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Overview:
+    answer: str = ""
+    table: Table | None = None
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _doubts(run: Run) -> str:
+    whole = run.metrics.filter(slice="all")
+    causes = {
+        "many replies of {} could not be read": whole.filter(pl.col("value") > MOST_UNREAD, metric="unread_rate"),
+        "many requests to {} have no answer": whole.filter(pl.col("value") < _LEAST_COVERAGE, metric="coverage"),
+    }
+    found = [
+        text.format(_listed(rows["model"].unique(maintain_order=True).to_list()))
+        for text, rows in causes.items()
+        if len(rows)
+    ]
+    return f" But {' and '.join(found)}, which could change the order." if found else ""
+
+
+def ranking_in_words(run: Run, ranking: Ranking) -> str:
+    best, about = ranking.order[0], ranking.figure.title[0].lower() + ranking.figure.title[1:]
+    if tied := ranking.tied_with(best):
+        rest = (
+            ", ahead of the rest" if all(ranking.place(m) > 1 for m in ranking.order if m not in (best, *tied)) else ""
+        )
+        ahead = rest if len(tied) + 1 < len(ranking.order) else ""
+        return (
+            f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run)}"
+        )
+    second = ranking.order[1]
+    if not all(ranking.is_ahead(best, other) for other in ranking.order[1:]):
+        return f"The models cannot be ranked on {about}, as they answered different items.{_doubts(run)}"
+    lead = ranking.leads[best, second][0]
+    interval = f"{100 * lead.low:.1f} to {100 * lead.high:.1f}"
+    return (
+        f"{best} is best on {about}: {100 * lead.value:.1f} points ({interval}) ahead of {second}, "
+        f"which is more than chance.{_doubts(run)}"
+    )
+
+
+def _place(ranking: Ranking, model: str) -> Cell:
+    if model not in ranking.order:
+        return Cell("unranked")
+    shares_it = any(ranking.place(other) == ranking.place(model) for other in ranking.tied_with(model))
+    tied = ranking.tied_with(model)
+    return Cell(f"{ranking.place(model)}{'=' * shares_it}", f"tied with {len(tied)}" if tied else "")
+
+
+def _cost(run: Run, model: ModelSettings) -> Cell:
+    """Of the run's answers, whichever run paid for them."""
+    if not model.is_api:
+        return Cell("local")
+    tables = [name for name in run.tables if name.endswith("_responses")]
+    rows = pl.concat(run.table(name, ["model", "prompt_tokens", "completion_tokens"]) for name in tables)
+    read, written = rows.filter(model=model.title).drop("model").sum().row(0)
+    if (cost := model.cost(read, written)) is None:
+        return Cell("no prices", f"{read + written:,} tokens")
+    paid = usage.cost if (usage := run.facts.usage.get(model.title)) else 0
+    price = BATCH_PRICE if model.batch and model.provider.has_batches else 1
+    return Cell(_money(price * cost), f"{_money(paid or 0)} paid in this run")
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 0.1 or not amount else f"{amount:.4f}"
+
+
+def overview(run: Run) -> Overview:
+    columns = [column for suite in suites_of(run) for column in suite.summary(run) if column.cells]
+    if not (run.facts.snapshots and columns):
+        return Overview()
+    names, ranking = [snapshot.name for snapshot in run.facts.snapshots], rank_models(run)
+    answer = ranking_in_words(run, ranking) if ranking else ""
+    if len(names) == 1 and (cell := columns[0].cells.get(names[0])):
+        answer = f"{names[0]}: {columns[0].title.lower()} {cell.text}" + (f" ({cell.detail})." if cell.detail else ".")
+    caption = "Small figures are 95% intervals. A figure leads to the replies behind it."
+    if ranking:
+        names.sort(key=lambda name: ranking.order.index(name) if name in ranking.order else len(ranking.order))
+        columns.insert(0, Column("Rank", {name: _place(ranking, name) for name in names}))
+        caption += " A rank is one more than the number of models that are clearly better on the same items."
+    columns.append(Column("Cost of the answers", {snapshot.name: _cost(run, model) for model, snapshot in run.models}))
+    if run.facts.latency:
+        columns.append(Column("Seconds a call", {name: Cell(f"{s:.2f}") for name, s in run.facts.latency.items()}))
+    rows = [[name, *(column.cells.get(name, Cell("not measured")) for column in columns)] for name in names]
+    return Overview(answer, Table("Overview", ["Model", *(c.title for c in columns)], rows, caption, stacks=True))
