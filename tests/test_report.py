@@ -123,7 +123,7 @@ def test_the_first_screen_says_which_model_how_sure_at_what_cost_and_what_is_wro
     assert "alpha and beta are tied within chance" in page.inner_text("#answer")
     assert "claims.jsonl, row 1" in page.inner_text("#leading")
     rows = page.locator("#overview tbody tr")
-    assert rows.first.locator("td").all_inner_texts()[:3] == ["alpha", "1=\ntied with 1", "90.0%\n83.3% to 94.2%"]
+    assert rows.first.locator("td").all_inner_texts()[:3] == ["alpha", "1=\ntied with beta", "90.0%\n83.3% to 94.2%"]
     tokens = runs["all"].table("factcheck_responses").filter(model="alpha")["prompt_tokens"].sum()
     assert (
         rows.first.locator('[data-name="Cost of the answers"]').inner_text().startswith(f"{tokens / 1e4 + 0.48:.2f}\n")

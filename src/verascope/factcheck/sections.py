@@ -112,7 +112,7 @@ def _gap_chart(terms: pl.DataFrame, references: dict[str, str], drawn: set[str])
 
 
 def regression_section(run: Run) -> Section:
-    section, references, drawn = Section("Gaps between groups"), references_of(run), set[str]()
+    section, references, drawn = Section("Gaps between groups", folds_notes=True), references_of(run), set[str]()
     for (formula,), fit in run.table("regression").group_by("formula", maintain_order=True):
         terms, is_adjusted = fit.filter(pl.col("term") != "Intercept"), "log_length" in formula
         if len(terms) and not is_adjusted:

@@ -97,6 +97,7 @@ class Section:
     title: str
     blocks: list[Table | Chart | Browser] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    folds_notes: bool = False
     is_appendix: bool = False
     """It goes after every suite's figures."""
 

@@ -41,11 +41,11 @@ def _doubts(run: Run) -> str:
 
 def ranking_in_words(run: Run, ranking: Ranking) -> str:
     best, about = ranking.order[0], ranking.figure.title[0].lower() + ranking.figure.title[1:]
+    about += " (lower is better)" if ranking.figure.worse == "rises" else ""
     if tied := ranking.tied_with(best):
-        rest = (
-            ", ahead of the rest" if all(ranking.place(m) > 1 for m in ranking.order if m not in (best, *tied)) else ""
-        )
-        ahead = rest if len(tied) + 1 < len(ranking.order) else ""
+        rest = [model for model in ranking.order if model not in (best, *tied)]
+        is_clear = rest and all(ranking.is_ahead(leader, other) for leader in tied for other in rest)
+        ahead = ", ahead of the rest" if is_clear else ""
         return (
             f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run)}"
         )
@@ -65,7 +65,10 @@ def _place(ranking: Ranking, model: str) -> Cell:
         return Cell("unranked")
     shares_it = any(ranking.place(other) == ranking.place(model) for other in ranking.tied_with(model))
     tied = ranking.tied_with(model)
-    return Cell(f"{ranking.place(model)}{'=' * shares_it}", f"tied with {len(tied)}" if tied else "")
+    return Cell(
+        f"{ranking.place(model)}{'=' * shares_it}",
+        f"tied with {tied[0] if len(tied) == 1 else f'{len(tied)} others'}" if tied else "",
+    )
 
 
 def _cost(run: Run, model: ModelSettings) -> Cell:
@@ -101,6 +104,6 @@ def overview(run: Run) -> Overview:
         caption += " A rank is one more than the number of models that are clearly better on the same items."
     columns.append(Column("Cost of the answers", {snapshot.name: _cost(run, model) for model, snapshot in run.models}))
     if run.facts.latency:
-        columns.append(Column("Seconds a call", {name: Cell(f"{s:.2f}") for name, s in run.facts.latency.items()}))
+        columns.append(Column("Seconds for a reply", {name: Cell(f"{s:.2f}") for name, s in run.facts.latency.items()}))
     rows = [[name, *(column.cells.get(name, Cell("not measured")) for column in columns)] for name in names]
     return Overview(answer, Table("Overview", ["Model", *(c.title for c in columns)], rows, caption, stacks=True))
