@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 import polars as pl
 
-from verascope.audit.gate import Whole, judge_changes, judge_limits
+from verascope.audit.gate import Whole, judge_changes, judge_limits, smaller_bloc
 from verascope.audit.rereading import read_alike, unread_caveats
 from verascope.collect.session import Session
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
+from verascope.stats.few_items import FEWEST_ITEMS
 from verascope.store.runs import Run, load_finished_run
 from verascope.suites.contract import suite_named, suites_of
 from verascope.suites.pairing import Pairing, Side
@@ -148,6 +149,8 @@ def compare_sides(
         if (missing := run.facts.missing)
     ]
     notes += [f"{whole.name} is no mean over items, so it is tested by its intervals, unpaired." for whole in wholes]
+    if any(0 < smaller_bloc(items) < FEWEST_ITEMS for items in pairing.suites.values()):
+        notes.append(f"No regional gap is tested: the North or the South has fewer than {FEWEST_ITEMS} items.")
     notes += reading_notes + pairing.notes
     return Comparison(figures, pairing.flipped, notes, caveats, (baseline.run, candidate.run), _shortfall(pairing))
 

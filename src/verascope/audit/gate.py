@@ -13,6 +13,7 @@ from verascope.schemas.figures import SHARE, Figure, Row
 from verascope.schemas.nightly import Bounds, GateSettings
 from verascope.schemas.tables import COMPARISON
 from verascope.stats.corrections import holm
+from verascope.stats.few_items import FEWEST_ITEMS
 from verascope.stats.intervals import Z
 from verascope.stats.paired import Change, paired_change
 from verascope.suites.contract import suite_named
@@ -45,6 +46,11 @@ class _Items:
         return 100 * float(self.weights @ self.rows[side].to_numpy())
 
 
+def smaller_bloc(items: pl.DataFrame) -> int:
+    """How many clusters the North or the South has, whichever has fewer."""
+    return min(items.filter(south=side)["cluster"].n_unique() for side in (0, 1))
+
+
 def _by_figure(suites: Mapping[str, pl.DataFrame]) -> Iterator[_Items]:
     for suite, paired in suites.items():
         figures = {figure.name: figure for figure in suite_named(suite).figures}
@@ -54,7 +60,7 @@ def _by_figure(suites: Mapping[str, pl.DataFrame]) -> Iterator[_Items]:
             placed = rows.drop_nulls("south")
             south = placed["south"].to_numpy() == 1
             for gap in figures.values():
-                if gap.gap_in == name and south.any() and not south.all():
+                if gap.gap_in == name and smaller_bloc(rows) >= FEWEST_ITEMS:
                     yield _Items(suite, gap.name, gap, placed, np.where(south, -1 / south.sum(), 1 / (~south).sum()))
 
 
