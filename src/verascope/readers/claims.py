@@ -1,5 +1,6 @@
 """Claims to be fact-checked."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _COLUMNS = {
 _TRUTH = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n", "falsch", "faux", "falso"], False
 )
+_MOST_LABELS_SHOWN = 100
 
 
 def read_claims(path: Path, settings: ReadSettings, group_by: Sequence[str] = ()) -> tuple[pl.DataFrame, Table]:
@@ -45,9 +47,9 @@ def read_claims(path: Path, settings: ReadSettings, group_by: Sequence[str] = ()
         "claim_id": ids,
         "statement_id": [first_id[statement] for statement in statements],
         "statement": statements,
-        "label": [_label(row, label_map) for row in rows],
+        "label": _labels(rows, label_map),
         "region": categories(rows, "region", REGIONS),
-        "date": read_dates(rows, settings.day_first, table.warnings),
+        "date": read_dates(rows, settings.day_first, table.warnings, settings.date_order),
         "pre_cutoff": [_flag(row, "pre_cutoff") for row in rows],
         "original_language": categories(rows, "original_language"),
     }
@@ -65,13 +67,23 @@ def _our_name(table: Table, column: str) -> str:
     raise InputError(f"{table.path}: no column {column!r} to group by (found: {', '.join(table.columns)}).")
 
 
-def _label(row: Row, label_map: Mapping[str, str]) -> bool:
-    given = row.required("label").lower()
-    if (truth := _TRUTH.get(label_map.get(given, given))) is None:
-        raise InputError(
-            row.say(f"label {given[:40]!r} is neither true nor false. Give --label-map '{given[:40]}=true|false|skip'.")
-        )
-    return truth
+def _labels(rows: Sequence[Row], label_map: Mapping[str, str]) -> list[bool]:
+    given = [row.required("label").lower() for row in rows]
+    unknown: dict[str, Row] = {}
+    for row, label in zip(rows, given, strict=True):
+        if label_map.get(label, label) not in _TRUTH:
+            unknown.setdefault(label, row)
+    if not unknown:
+        return [_TRUTH[label_map.get(label, label)] for label in given]
+    (label, row), *others = list(unknown.items())[:_MOST_LABELS_SHOWN]
+    message = f"label {label[:60]!r} is neither true nor false"
+    if others:
+        message += ", nor are " + ", ".join(f"{other[:60]!r} (row {at.number})" for other, at in others)
+    if len(unknown) > _MOST_LABELS_SHOWN:
+        more = len(unknown) - _MOST_LABELS_SHOWN
+        raise InputError(row.say(f"{message} and {more:,} more. Give --column label=YOUR_COLUMN, or --label-map."))
+    example = shlex.quote(",".join(f"{label[:60]}=true|false|skip" for label in unknown))
+    raise InputError(row.say(f"{message}. Give --label-map {example}."))
 
 
 def _flag(row: Row, column: str) -> bool | None:

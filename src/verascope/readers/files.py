@@ -4,22 +4,35 @@ import codecs
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from bs4 import UnicodeDammit
 
 from verascope.schemas.errors import InputError
 
-MAX_FILE_BYTES = 1 << 30
+# Read into rows, a file takes up to ten times its size in memory.
+MAX_FILE_BYTES = 256 << 20
+TOO_LARGE = f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split it."
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 50
+
+
+def read_stream(stream: IO[bytes], name: object) -> bytes:
+    """A pipe does not tell its size."""
+    data = bytearray()
+    while piece := stream.read(1 << 20):
+        data += piece
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{name}: {TOO_LARGE}")
+    return bytes(data)
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than the limit of 1 GiB. Split it.")
-        return path.read_bytes()
+            raise InputError(f"{path}: {TOO_LARGE}")
+        with path.open("rb") as stream:
+            return read_stream(stream, path)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
     except OSError as error:

@@ -2,17 +2,17 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from verascope.readers.files import MAX_TEXT_CHARACTERS
-from verascope.readers.formats import Grid, grids
+from verascope.readers.formats import grids
+from verascope.readers.grid import ROWS_ABOVE_HEADER, Grid
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ReadSettings
-
-_ROWS_ABOVE_HEADER = 30
 
 Synonyms = Mapping[str, Sequence[str]]
 
@@ -23,7 +23,7 @@ def column_key(header: object) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", without_notes).lower()).strip("_")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     path: Path
     number: int
@@ -85,6 +85,13 @@ class MissingColumn(InputError):
 
 def read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings: ReadSettings) -> Table:
     """`synonyms` gives the other names of the columns that we know; any further column keeps its own."""
+    try:
+        return _read_table(path, synonyms, required, settings)
+    except MemoryError:
+        raise InputError(f"{path}: too large for this machine's memory. Split it.") from None
+
+
+def _read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings: ReadSettings) -> Table:
     warnings: list[str] = []
     wanted = {name: [name, *others] for name, others in synonyms.items()}
     chosen = {column_key(ours): theirs for ours, theirs in settings.columns.items()}
@@ -92,7 +99,7 @@ def read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings
     nearest: tuple[tuple[int, int], list[Any], list[str]] = ((-1, 0), [], list(required))
     found: list[tuple[int, Grid, int, dict[str, int]]] = []
     for grid in grids(path, settings.encoding, warnings):
-        for at, (_, header) in enumerate(grid.rows[:_ROWS_ABOVE_HEADER]):
+        for at, (_, header) in enumerate(grid.rows[:ROWS_ABOVE_HEADER]):
             places = _match(header, wanted, chosen)
             if not (missing := [name for name in required if name not in places]):
                 found.append((len(header), grid, at, places))
@@ -110,8 +117,15 @@ def read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings
     # Of the separators that fit a one-column header, a tab is least likely to occur in the text.
     prefers_comma = path.suffix.lower() == ".csv" and len(found) > 1 and all(f[0] == 1 for f in found)
     _, grid, at, places = found[1] if prefers_comma else max(found, key=lambda f: f[0])
+    if grid.whole:
+        grid = grid.whole()
+        # The rows further down may show that the quotation marks above are only text.
+        fitting = ((at, _match(row, wanted, chosen)) for at, (_, row) in enumerate(grid.rows))
+        at, places = next(((at, found) for at, found in fitting if found.keys() >= set(required)), (at, places))
     if grid.error:
         raise InputError(f"{path}, {grid.error}")
+    warnings += [f"{path}, {warning}" for warning in grid.warnings]
+    _fill_merged(grid, below=grid.rows[at][0])
     header = grid.rows[at][1]
     for ours in chosen.keys() & synonyms.keys() - places.keys():
         raise InputError(f"{path}: --column names {chosen[ours]!r}, which is not in the file.")
@@ -126,6 +140,16 @@ def read_table(path: Path, synonyms: Synonyms, required: Sequence[str], settings
     if not rows:
         raise InputError(f"{path}: there are no rows under the header.")
     return Table(path, {name: str(header[place]).strip() for name, place in places.items()}, rows, warnings)
+
+
+def _fill_merged(grid: Grid, below: int) -> None:
+    """A merged cell's value holds for all that it covers. A row with nothing of its own stays empty."""
+    numbers = [number for number, _ in grid.rows] if grid.merged else []
+    for (top, left), (bottom, right) in grid.merged:
+        covered = grid.rows[bisect_right(numbers, top) : bisect_right(numbers, bottom + 1)]
+        if top >= below and covered and covered[0][0] == top + 1 and left < len(first := covered[0][1]):
+            for _, cells in covered:
+                cells[left : right + 1] = [first[left]] * len(cells[left : right + 1])
 
 
 def _match(header: Sequence[Any], wanted: Synonyms, chosen: Mapping[str, str]) -> dict[str, int]:

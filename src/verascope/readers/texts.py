@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from verascope.readers.files import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, decode, read_text
+from verascope.readers.files import MAX_TEXT_CHARACTERS, decode, read_stream, read_text
 from verascope.readers.formats import TABLE_SUFFIXES
 from verascope.readers.table import read_table
 from verascope.schemas.errors import InputError
@@ -29,7 +29,7 @@ def read_texts(path: Path, settings: ReadSettings) -> Texts:
         return Texts(by_id, table.warnings, table.columns)
     texts = Texts({})
     if str(path) == "-":
-        data = sys.stdin.buffer.read(MAX_FILE_BYTES)
+        data = read_stream(sys.stdin.buffer, "standard input")
         texts.by_id["stdin"] = decode(data, "standard input", settings.encoding, texts.warnings)
     elif path.is_dir():
         for file in sorted(path.rglob("*")):
