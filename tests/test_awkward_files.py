@@ -191,3 +191,9 @@ def test_size_is_limited_before_reading_and_after_unpacking(tmp_path, monkeypatc
     pl.DataFrame({"claim": [json.dumps([0] * 1000)] * 1000, "label": 1}).write_parquet(path := tmp_path / "c.parquet")
     with pytest.raises(InputError, match="unpacked, it is larger"):
         read(path)
+
+
+@pytest.mark.parametrize("cells", [20_000, 7_000_000])
+def test_an_endless_row_is_refused(tmp_path, cells):
+    with pytest.raises(InputError, match="row 3: more than the limit of 16,384 columns"):
+        read(tmp_path / "c.tsv", "claim\tlabel\nA\t1\n" + "ab\t" * cells)

@@ -11,6 +11,11 @@ from verascope.readers.grid import ROWS_ABOVE_HEADER, Grid, excess
 
 _LINE = re.compile(r".*\n|.+")
 _MOST_COLUMNS = 16_384
+_LONGEST_LINE = 20_000_000
+
+
+class _TooWide(Exception):
+    pass
 
 
 def delimited_grids(text: str) -> Iterator[Grid]:
@@ -19,7 +24,7 @@ def delimited_grids(text: str) -> Iterator[Grid]:
 
 
 def _read(text: str, separator: str, stop_after: int | None = None, quoting: Any = csv.QUOTE_MINIMAL) -> Grid:
-    grid, cells, number = Grid([]), 0, 0
+    grid, cells, done = Grid([]), 0, 0
     try:
         for number, (row, lines) in enumerate(_records(text, separator, quoting), 1):
             if len(lines) > 1 and _are_rows(lines, separator, len(row)):
@@ -33,15 +38,19 @@ def _read(text: str, separator: str, stop_after: int | None = None, quoting: Any
                     f"row {number}: a quoted cell holds tabs and {len(lines)} lines. Is a quote stray?"
                 )
             if len(row) > _MOST_COLUMNS:
-                return Grid(grid.rows, error=f"row {number}: more than the limit of {_MOST_COLUMNS:,} columns.")
+                raise _TooWide
             if any(row):
                 grid.rows.append((number, row))
                 if problem := excess(len(grid.rows), cells := cells + len(row)):
                     return Grid(grid.rows, error=f"row {number}: {problem}")
             if len(grid.rows) == stop_after:
                 break
+            done = number
+    except _TooWide:
+        limit = f"{_MOST_COLUMNS:,} columns or {_LONGEST_LINE:,} characters"
+        return Grid(grid.rows, error=f"row {done + 1}: more than the limit of {limit}.")
     except csv.Error:
-        grid.error = f"row {number + 1}: a quotation mark is not closed or not doubled."
+        grid.error = f"row {done + 1}: a quotation mark is not closed or not doubled."
     if grid.error and separator == "\t" and quoting != csv.QUOTE_NONE and '""' not in text:
         # Many programs write TSV with no quoting at all, so a quotation mark is just text.
         return _read(text, separator, stop_after, csv.QUOTE_NONE)
@@ -54,8 +63,10 @@ def _records(text: str, separator: str, quoting: Any) -> Iterator[tuple[list[str
 
     def feed() -> Iterator[str]:
         for match in _LINE.finditer(text):
-            lines.append(match[0])
-            yield lines[-1]
+            if match.end() - match.start() > _LONGEST_LINE:
+                raise _TooWide  # Splitting it would fill the memory.
+            lines.append(line := match[0])
+            yield line
 
     csv.field_size_limit(MAX_FILE_BYTES)
     for row in csv.reader(

@@ -4,16 +4,18 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from verascope.readers.delimited import delimited_grids
 from verascope.readers.files import MAX_FILE_BYTES, TOO_LARGE, decode, parse_json, read_bytes
-from verascope.readers.grid import Grid, excess
+from verascope.readers.grid import MAX_ROWS, Grid, excess
 from verascope.readers.workbooks import sheet_grids
 from verascope.schemas.errors import InputError
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".parquet"}
+_NEXT_OBJECT = re.compile(r"\}[\s,]+\{")
 
 
 def grids(path: Path, encoding: str | None, warnings: list[str]) -> Iterator[Grid]:
@@ -58,7 +60,8 @@ def _parquet(path: Path, data: bytes) -> Grid:
 
 
 def _json(path: Path, text: str) -> Grid:
-    _check_size(path, text.count("\n{"))
+    # Counted in the text, since parsing far too many objects takes minutes.
+    _check_size(path, sum(1 for _ in islice(_NEXT_OBJECT.finditer(text), 2 * MAX_ROWS)))
     # Not splitlines(): a JSON string may hold U+2028.
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     try:
