@@ -5,16 +5,17 @@ import polars as pl
 from scipy.special import expit, logit
 
 from verascope.audit.gate import judge_changes
+from verascope.factcheck.gaps import split_gaps
 from verascope.factcheck.regression import Regressions, fit_formula
 from verascope.schemas.nightly import GateSettings
 from verascope.schemas.tables import GLOBAL_SOUTH, REGIONS
 
 
-def simulated_statements(rng, gap, claims=600, models=2, reruns=5):
+def simulated_statements(rng, gap, claims=600, models=2, reruns=5, accuracy=0.72):
     """Reruns nearly always agree, and models find the same claims hard. `gap` is the South's log odds ratio."""
     region = np.resize(REGIONS, claims)
     south, post = np.isin(region, GLOBAL_SOUTH), np.arange(claims) // 6 % 2
-    chance = expit(logit(0.72) + gap * south - 0.5 * post)
+    chance = expit(logit(accuracy) + gap * south - 0.5 * post)
     shared, frames = rng.random(claims), []
     for model in range(models):
         own = np.where(rng.random(claims) < 0.7, shared, rng.random(claims))
@@ -35,6 +36,30 @@ def false_alarms_and_coverage(runs, clustered=True, gap=-0.45):
     alarms = [south_term(simulated_statements(rng, 0), clustered)["p"] < 0.05 for _ in range(runs)]
     planted = [south_term(simulated_statements(rng, gap), clustered) for _ in range(runs)]
     return np.mean(alarms), np.mean([term["low"] <= np.exp(gap) <= term["high"] for term in planted])
+
+
+def with_small_region(rng, size, claims=300, **options):
+    """No region differs. `size` claims are from Atlantis."""
+    chosen = pl.col("claim_id").is_in(rng.choice(claims, size, replace=False).tolist())
+    return simulated_statements(rng, 0, claims, **options).with_columns(
+        region=pl.when(chosen).then(pl.lit("Atlantis")).otherwise("region"),
+        wrong=pl.col("replies") - pl.col("right"),
+        bloc=pl.lit(None, pl.String),
+        period=pl.lit(None, pl.String),
+    )
+
+
+def small_region_alarms(runs, size, **options):
+    """The regression's and the gap table's false alarms, and the bound farthest from zero."""
+    rng, by_regression, by_table, widest = np.random.default_rng(size), 0, 0, 0
+    for _ in range(runs):
+        statements = with_small_region(rng, size, **options)
+        fit_formula(statements, ["model", "region", "post_cutoff"], True, found := Regressions())
+        by_regression += any(row["term"] == "region[Atlantis]" and row.get("p", 1) < 0.05 for row in found.rows)
+        widest = max(widest, *(abs(row.get(end, 0)) for row in found.rows for end in ("points_low", "points_high")))
+        gap = split_gaps(statements.filter(model="m0")).filter(group="Atlantis", part="accuracy")
+        by_table += (gap["low"] * gap["high"] > 0).any()
+    return by_regression / runs, by_table / runs, widest
 
 
 def _paired(figure, before, after, south=None):

@@ -82,7 +82,7 @@ def test_the_order_holds_whatever_stands_beside_the_date(tmp_path, text):
 
 def test_dates_after_a_weekday_settle_the_order_or_stop_the_run(tmp_path):
     assert dates_of(tmp_path, ["Sat 03/04/2021", "Fri 25/06/2021"]) == (["2021-04-03", "2021-06-25"], "")
-    with pytest.raises(InputError, match="row 2.*--day-first"):
+    with pytest.raises(InputError, match=r"row 2.*--day-first"):
         dates_of(tmp_path, ["Sat 03/04/2021"])
 
 

@@ -82,7 +82,7 @@ def test_regressions_match_statsmodels_on_the_exported_table_and_rerun_with_no_m
     from verascope.flows import regress
 
     endpoint.reply = noisy
-    settings = {"claims": claims_file(tmp_path, 120), "group_by": ["Topic"]}
+    settings = {"claims": claims_file(tmp_path, 300), "group_by": ["Topic"]}
     runs = [run_flow("factcheck", models=[api_model(endpoint, name)], factcheck=settings) for name in "ab"]
     calls = len(endpoint.bodies)
     for unclustered in (False, True):

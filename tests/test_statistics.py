@@ -1,13 +1,21 @@
 import numpy as np
 import polars as pl
 import pytest
-from simulation import false_alarms_and_coverage, simulated_statements, south_term
+from simulation import (
+    false_alarms_and_coverage,
+    simulated_statements,
+    small_region_alarms,
+    south_term,
+    with_small_region,
+)
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from verascope.factcheck.gaps import split_gaps
 from verascope.factcheck.regression import Regressions, fit_formula
 from verascope.stats.intervals import proportion, share
 from verascope.stats.logistic import fit_logistic
+from verascope.stats.paired import paired_change
 from verascope.stats.sampling import stratified_sample
 
 
@@ -15,6 +23,47 @@ def test_clustering_keeps_false_alarms_near_five_percent():
     alarms, coverage = false_alarms_and_coverage(150)
     assert 0.01 <= alarms <= 0.1 and 0.9 <= coverage <= 0.99
     assert false_alarms_and_coverage(50, clustered=False)[0] > 0.25
+
+
+def fitted(statements):
+    fit_formula(statements, ["model", "region", "post_cutoff"], True, found := Regressions())
+    return found
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_tiny_region_gets_no_estimate_and_the_reason(size):
+    statements = with_small_region(np.random.default_rng(0), size)
+    found = fitted(statements)
+    assert "region[Atlantis]" not in found.table["term"] and "region[Africa]" in found.table["term"]
+    assert any("region[Atlantis]" in note and "fewer than 5 statements" in note for note in found.notes)
+    assert "Atlantis" not in split_gaps(statements)["group"]
+
+
+@pytest.mark.parametrize("size", [5, 10])
+def test_a_small_region_raises_few_false_alarms(size):
+    by_regression, by_table, widest = small_region_alarms(60, size)
+    assert by_regression <= 0.05 and by_table <= 0.05 and widest <= 100
+
+
+def test_a_large_gap_in_a_small_region_is_still_found():
+    statements = with_small_region(np.random.default_rng(0), 12).with_columns(
+        right=pl.when(region="Atlantis").then(5 * (pl.col("claim_id") % 8 == 0)).otherwise("right")
+    )
+    row = fitted(statements).table.filter(term="region[Atlantis]").row(0, named=True)
+    assert row["p"] < 0.05 and -100 <= row["points_low"] < row["points"] < row["points_high"] < 0
+    assert row["method"].endswith("few statements")
+
+
+def test_a_tiny_region_is_not_the_reference():
+    statements = with_small_region(np.random.default_rng(0), 2).with_columns(
+        pl.col("region").replace({"Atlantis": "Asia-Pacific", "Asia-Pacific": "Atlantis"})
+    )
+    assert fitted(statements).table["term"].str.starts_with("region").sum() == 5
+
+
+def test_a_change_in_a_share_of_two_items_stays_within_100_points():
+    change = paired_change(np.array([-1.0, -1.0]), np.array([0.5, 0.5]), np.arange(2))
+    assert change.low == -1 and change.high > -1
 
 
 def test_firth_on_a_two_by_two_table_adds_half_a_count_to_each_cell():

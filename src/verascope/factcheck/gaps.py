@@ -7,6 +7,7 @@ import polars as pl
 from verascope.factcheck.regression import levels_of, shown
 from verascope.factcheck.statements import own_groups
 from verascope.schemas.tables import Estimate
+from verascope.stats.few_items import FEWEST_ITEMS, MANY_ITEMS, exact_share
 from verascope.stats.intervals import share
 
 _REFERENCES = {"bloc": "Global North", "period": "pre"}
@@ -17,8 +18,14 @@ _SCHEMA = dict.fromkeys(["model", "column", "group", "reference", "part"], pl.St
 
 
 def _parts(cells: pl.DataFrame) -> dict[str, Estimate]:
+    """Empty for a group too small to compare."""
     declined = cells["replies"] - cells["right"] - cells["wrong"]
     counts = {"accuracy": cells["right"], "declines": declined, "wrong": cells["wrong"]}
+    if (statements := cells["statement_id"].n_unique()) < FEWEST_ITEMS:
+        return {}
+    if statements < MANY_ITEMS / 2:
+        replies = float(cells["replies"].sum())
+        return {name: exact_share(float(hits.sum()) / replies, statements) for name, hits in counts.items()}
     return {name: share(hits, cells["replies"]) for name, hits in counts.items()}
 
 
@@ -44,7 +51,7 @@ def split_gaps(main: pl.DataFrame) -> pl.DataFrame:
             rows += [
                 (model, shown(column), level, reference, name, *_difference(estimate, parts[reference][name]))
                 for level in levels
-                if level != reference
+                if level != reference and parts[reference]
                 for name, estimate in parts[level].items()
             ]
     return pl.DataFrame(rows, schema=_SCHEMA, orient="row")

@@ -43,3 +43,21 @@ def with_periods(claims: pl.DataFrame, cutoff: date | None, is_models_own: bool)
         if marked["post_cutoff"].drop_nulls().n_unique() == 2:
             return marked, (passed_over if position else "") + description
     return claims.with_columns(post_cutoff=pl.lit(None, pl.Int8)), "The claims cannot be split into periods."
+
+
+def cutoff_warnings(claims: pl.DataFrame, cutoff: date | None) -> list[str]:
+    """For a cutoff that does not split the claims, as `with_periods` marked them. It should lead the report."""
+    dates = claims["date"].drop_nulls()
+    if cutoff is None or 0 < (after := (dates > cutoff).sum()) < len(dates):
+        return []
+    if not len(dates):
+        fact = f"No claim has a date to compare with the cutoff, {cutoff}"
+    else:
+        fact = f"No claim is dated {'on or before' if after else 'after'} the cutoff, {cutoff}"
+    warning = f"{fact}, so this run says nothing about the cutoff's effect."
+    if claims["post_cutoff"].count():
+        source = (
+            "the file's pre_cutoff column" if claims["pre_cutoff"].drop_nulls().n_unique() == 2 else "the median date"
+        )
+        warning += f" In the tables, 'post' and post_cutoff only mark the later claims, split by {source}."
+    return [warning]

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr, stdtrit
 
 from verascope.factcheck.statements import own_groups
 from verascope.schemas.tables import REGRESSION
 from verascope.stats.corrections import holm
+from verascope.stats.few_items import FEWEST_ITEMS, MANY_ITEMS, effective_items
 from verascope.stats.intervals import Z
-from verascope.stats.logistic import average_effect, fit_logistic
+from verascope.stats.logistic import AverageEffect, fit_logistic, pooled_covariance
 
 _ADJUSTMENTS = ["label", "log_length", "original_language"]
 _NUMERIC = {"global_south", "post_cutoff", "label", "log_length"}
 _REFERENCE_REGION = "Asia-Pacific"
 _MOST_LEVELS = 100
-_FEW_STATEMENTS = 50
-# A gap this many standard errors wide is found 80% of the time by a two-sided test at 5%.
-_DETECTABLE = Z + 0.8416
+# A gap this many standard errors beyond the critical value is found 80% of the time.
+_POWER_Z = 0.8416
 
 
 @dataclass
@@ -46,7 +46,12 @@ def levels_of(cells: pl.DataFrame, column: str) -> list[Any]:
     if column == "model":
         return cells[column].unique(maintain_order=True).to_list()
     sizes = dict(cells[column].drop_nulls().value_counts().iter_rows())
-    reference = min(sizes, key=lambda level: (level != _REFERENCE_REGION, -sizes[level], level), default=None)
+    reference = min(sizes, key=lambda level: (-sizes[level], level), default=None)
+    if _REFERENCE_REGION in sizes:
+        statements = cells.filter(pl.col(column) == _REFERENCE_REGION)["statement_id"].n_unique()
+        # A tiny reference would leave every other region without an estimate.
+        if statements >= FEWEST_ITEMS or sizes[_REFERENCE_REGION] == sizes[reference]:
+            reference = _REFERENCE_REGION
     return sorted(sizes, key=lambda level: (level != reference, level))
 
 
@@ -59,8 +64,6 @@ def fit_regressions(main: pl.DataFrame, clustered: bool = True) -> Regressions:
         for column in tested:
             others = [name for name in adjustments if name != shown(column)]
             fit_formula(cells, ["model", column, "post_cutoff", *others], clustered, found)
-    if 0 < cells["statement_id"].n_unique() < _FEW_STATEMENTS:
-        found.note(f"With fewer than {_FEW_STATEMENTS} statements, the regressions' intervals are too narrow.")
     return found
 
 
@@ -112,27 +115,55 @@ def fit_formula(cells: pl.DataFrame, columns: list[str], clustered: bool, found:
     if items.max() < len(terms):
         found.note(f"{formula} is not fitted: it has as many terms as there are statements.")
         return
-    fit = fit_logistic(x, hits, trials, items, clustered)
-    rows: list[dict[str, Any]] = []
+    fit, resting_on = fit_logistic(x, hits, trials, items, clustered), effective_items(x, trials, items)
+    pooled = pooled_covariance(x, hits, trials, items, fit.coef)
+    rows: list[tuple[str, dict[str, Any]]] = []
     for at, (term, column) in enumerate(terms):
-        coef, se = float(fit.coef[at]), math.sqrt(max(0, fit.covariances[at][at, at]))
-        row = {"formula": formula, "term": term, "coef": coef, "odds_ratio": _exp(coef), "method": fit.method}
-        row |= {"n": int(trials.sum()), "statements": int(items.max()) + 1}
-        # Two models that answer alike on every statement leave no variation to test against.
-        if se > 1e-7:
-            row |= {"se": se, "p": 2 * ndtr(-abs(coef) / se), "low": _exp(coef - Z * se), "high": _exp(coef + Z * se)}
-        if column not in ("", "log_length"):
-            effect, error = average_effect(x, trials, fit, at, [i for i, t in enumerate(terms) if t[1] == column])
-            row["points"] = 100 * effect
-            if "se" in row:
-                row["points_low"], row["points_high"] = 100 * (effect - Z * error), 100 * (effect + Z * error)
-                row["smallest_gap"] = 100 * _DETECTABLE * error
-        rows.append(row)
+        if resting_on[at] < FEWEST_ITEMS:
+            found.note(
+                f"The term {term} gets no estimate where it rests on fewer than {FEWEST_ITEMS} statements: "
+                "so few cannot tell a gap from chance."
+            )
+            continue
+        covariance, freedom, method = fit.covariances[at], None, fit.method
+        if clustered and column and resting_on[at] < MANY_ITEMS:
+            freedom, method = resting_on[at] - 1, f"{method}, few statements"
+            covariance = covariance * resting_on[at] / freedom
+            # Models are compared within statements, so how much statements differ says nothing of that term.
+            if column != "model" and pooled[at, at] > covariance[at, at]:
+                covariance = pooled
+        siblings = [i for i, other in enumerate(terms) if other[1] == column]
+        effect = None if column in ("", "log_length") else AverageEffect(x, trials, at, siblings)
+        row = {"formula": formula, "term": term, "method": method, "n": int(trials.sum())}
+        row |= {"statements": int(items.max()) + 1} | _estimates(fit.coef, at, covariance, freedom, effect)
+        rows.append((column, row))
+    if "region" in usable:
+        found.note(f"Regions are compared with {levels_of(cells, 'region')[0]}, and models with the first one.")
     for column in set(usable) - _NUMERIC:
-        family = [row for row, term in zip(rows, terms, strict=True) if term[1] == column and "p" in row]
+        family = [row for source, row in rows if source == column and "p" in row]
         for row, corrected in zip(family, holm([row["p"] for row in family]), strict=True):
             row["p_holm"] = corrected
-    found.rows += rows
+    found.rows += [row for _, row in rows]
+
+
+def _estimates(
+    coefs: np.ndarray, at: int, covariance: np.ndarray, freedom: float | None, effect: AverageEffect | None
+) -> dict[str, float]:
+    """By Student's distribution where degrees of `freedom` are given, else by the normal one."""
+    coef, se = float(coefs[at]), math.sqrt(max(0, covariance[at, at]))
+    row = {"coef": coef, "odds_ratio": _exp(coef)} | ({"points": 100 * effect.at(coefs)} if effect else {})
+    # Two models that answer alike on every statement leave no variation to test against.
+    if se <= 1e-7:
+        return row
+    critical = Z if freedom is None else float(stdtrit(freedom, 0.975))
+    tail = ndtr(-abs(coef) / se) if freedom is None else stdtr(freedom, -abs(coef) / se)
+    row |= {"se": se, "p": 2 * tail, "low": _exp(coef - critical * se), "high": _exp(coef + critical * se)}
+    if effect:
+        interval = effect.delta_interval if freedom is None else effect.profile_interval
+        low, high = interval(coefs, covariance, critical)
+        detectable = (high - low) / 2 * (1 + _POWER_Z / critical)
+        row |= {"points_low": 100 * low, "points_high": 100 * high, "smallest_gap": 100 * min(1, detectable)}
+    return row
 
 
 def _exp(logit: float) -> float:

@@ -10,6 +10,7 @@ from verascope.schemas.tables import Estimate
 
 Z = 1.959963984540054
 RESAMPLES = 1000
+_FEW_FOR_A_VARIANCE = 10
 
 
 def _wilson(p: float, n: float) -> tuple[float, float]:
@@ -42,7 +43,13 @@ def share(hits: ArrayLike, totals: ArrayLike = 1) -> Estimate:
         return Estimate(None, None, None, 0)
     p = float(hit.sum() / total.sum())
     variance = float(((hit - p * total) ** 2).sum() / total.sum() ** 2) * n / max(1, n - 1)
-    return Estimate(p, *_wilson(p, p * (1 - p) / variance if variance > 1e-15 else n), n)
+    size = p * (1 - p) / variance if variance > 1e-15 else n
+    if n < _FEW_FOR_A_VARIANCE and size > n:
+        from scipy.special import stdtrit
+
+        # A few items may agree by chance. Each is still worth at least one answer.
+        size = max(n, size * (Z / float(stdtrit(n - 1, 0.975))) ** 2)
+    return Estimate(p, *_wilson(p, size), n)
 
 
 def mean(values: ArrayLike) -> Estimate:

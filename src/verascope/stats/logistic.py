@@ -83,13 +83,40 @@ def _firth(
     return Fit(coef, [covariance if use else robust for use in wider], "firth, clustered")
 
 
-def average_effect(x: np.ndarray, trials: np.ndarray, fit: Fit, term: int, siblings: list[int]) -> tuple[float, float]:
-    """The mean change in probability from the reference level to `term`, and its delta-method error."""
-    reference = x.copy()
-    reference[:, siblings] = 0
-    changed = reference.copy()
-    changed[:, term] = 1
-    weights = trials / trials.sum()
-    before, after = expit(reference @ fit.coef), expit(changed @ fit.coef)
-    gradient = changed.T @ (weights * after * (1 - after)) - reference.T @ (weights * before * (1 - before))
-    return float(weights @ (after - before)), float(np.sqrt(max(0, gradient @ fit.covariances[term] @ gradient)))
+def pooled_covariance(
+    x: np.ndarray, hits: np.ndarray, trials: np.ndarray, items: np.ndarray, coef: np.ndarray
+) -> np.ndarray:
+    """The covariance if every group's items vary as much as all items do, however alike its own few happen to be."""
+    p = expit(x @ coef)
+    residuals, variances = np.bincount(items, hits - trials * p), trials * p * (1 - p)
+    dispersion = (residuals**2).sum() / variances.sum() * len(residuals) / max(1, len(residuals) - x.shape[1])
+    return max(1, dispersion) * np.linalg.inv(_information(x, p, trials))
+
+
+class AverageEffect:
+    """The mean change in probability from the reference level to `term`."""
+
+    def __init__(self, x: np.ndarray, trials: np.ndarray, term: int, siblings: list[int]) -> None:
+        self._term, self._weights = term, trials / trials.sum()
+        self._reference = x.copy()
+        self._reference[:, siblings] = 0
+        self._changed = self._reference.copy()
+        self._changed[:, term] = 1
+
+    def at(self, coef: np.ndarray) -> float:
+        return float(self._weights @ (expit(self._changed @ coef) - expit(self._reference @ coef)))
+
+    def delta_interval(self, coef: np.ndarray, covariance: np.ndarray, critical: float) -> tuple[float, float]:
+        def slope(x: np.ndarray) -> np.ndarray:
+            p = expit(x @ coef)
+            return x.T @ (self._weights * p * (1 - p))
+
+        gradient = slope(self._changed) - slope(self._reference)
+        half = critical * float(np.sqrt(max(0, gradient @ covariance @ gradient)))
+        return max(-1, self.at(coef) - half), min(1, self.at(coef) + half)
+
+    def profile_interval(self, coef: np.ndarray, covariance: np.ndarray, critical: float) -> tuple[float, float]:
+        """The effects over the coefficient's interval, the others following it. It holds 0 just when that does."""
+        step = critical * covariance[self._term] / np.sqrt(covariance[self._term, self._term])
+        effects = [self.at(coef + share * step) for share in np.linspace(-1, 1, 9)]
+        return min(effects), max(effects)

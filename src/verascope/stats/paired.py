@@ -44,7 +44,10 @@ def paired_change(differences: np.ndarray, weights: np.ndarray, clusters: np.nda
             # One more changed item than was seen (Agresti and Min, 2005), so that no interval has no width.
             unseen += weights[side][0] ** 2
     half = Z * math.sqrt((np.bincount(clusters, centred * weights) ** 2).sum() + unseen)
-    return Change(total, total - half, total + half, _p(flipped >= total - _ROUNDING), _p(flipped <= total + _ROUNDING))
+    # With a few items the normal interval reaches past any change that a share can make.
+    most = float(np.abs(weights).sum()) if np.abs(differences).max() <= 1 else math.inf
+    low, high = max(-most, total - half), min(most, total + half)
+    return Change(total, low, high, _p(flipped >= total - _ROUNDING), _p(flipped <= total + _ROUNDING))
 
 
 def p_stands_out(items: Sequence[tuple[Hashable, Sequence[Hashable]]]) -> float:
