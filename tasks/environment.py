@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
+from verascope.collect.proxies import check_port, set_up_proxies
 from verascope.store.paths import home, writable_folder, write_text
 
 _NO_ANALYTICS = {
@@ -48,6 +49,8 @@ def is_watched() -> bool:
 
 def configure_prefect(joins_served: bool = True) -> None:
     """Call before Prefect is imported: it reads its settings then."""
+    set_up_proxies()
+    check_port("PREFECT_API_URL", os.environ.get("PREFECT_API_URL", ""))
     defaults = dict(_NO_ANALYTICS)
     if not os.environ.get("PREFECT_API_URL"):
         defaults |= {

@@ -9,6 +9,7 @@ import polars as pl
 from verascope.backends.hardware import this_machine
 from verascope.cli.settings import settings_from
 from verascope.cli.terminal import show_table, show_warnings
+from verascope.collect.proxies import set_up_proxies
 from verascope.collect.results import compute_here
 from verascope.detection import scoring
 from verascope.detection.detectors import OURS, set_up_bench
@@ -16,18 +17,22 @@ from verascope.detection.verdicts import calibration_warnings, score_table
 from verascope.readers.texts import read_texts
 from verascope.schemas.errors import InputError
 from verascope.schemas.tables import SCORES
-from verascope.store.paths import writable_folder, write_text
+from verascope.store.outputs import check_outputs, inputs_of
+from verascope.store.paths import write_text
 from verascope.store.spreadsheets import write_csv
 
 _MOST_ROWS_SHOWN = 40
 
 
 def detect(arguments: Namespace) -> None:
+    set_up_proxies()
     settings = settings_from(arguments)
     if str(arguments.path) == "-" and sys.stdin.isatty():
         raise InputError("Name a file, folder or table, or pipe a text in.")
     texts = read_texts(arguments.path, settings.reading)
-    out = writable_folder(arguments.out) if arguments.out else None
+    out, names = arguments.out, ["scores.csv", "details.csv"] if arguments.out else []
+    if names := names + ["evidence.html"] * arguments.html:
+        check_outputs(out or Path(), names, [arguments.path, *inputs_of(settings)])
     bench = set_up_bench(settings.detection, settings.engine, this_machine())
     show_warnings(texts.warnings + bench.warnings + calibration_warnings(bench))
     scores = score_table(bench, texts.by_id, compute_here)
@@ -52,8 +57,10 @@ def detect(arguments: Namespace) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
+    set_up_proxies()
     settings = settings_from(arguments)
-    texts, path = read_texts(arguments.path, settings.reading), writable_folder(arguments.out) / "profile.json"
+    texts, path = read_texts(arguments.path, settings.reading), arguments.out / "profile.json"
+    check_outputs(arguments.out, [path.name], [arguments.path, *inputs_of(settings)])
     show_warnings(texts.warnings)
     profile = scoring.calibrate(list(texts.by_id.values()), arguments.path.name, settings.detection, settings.engine)
     write_text(path, profile.model_dump_json(indent=1) + "\n")

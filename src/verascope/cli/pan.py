@@ -6,13 +6,15 @@ from pathlib import Path
 
 from verascope.backends.hardware import this_machine
 from verascope.cli.settings import settings_from
+from verascope.collect.proxies import set_up_proxies
 from verascope.collect.results import compute_here
 from verascope.detection import pan
 from verascope.detection.detectors import OURS, Bench, set_up_bench
 from verascope.detection.text_baselines import Unmasking
 from verascope.readers.pan import read_cases
 from verascope.schemas.errors import InputError
-from verascope.store.paths import writable_folder
+from verascope.store.outputs import check_outputs
+from verascope.store.recognition import is_pan_answers
 
 _PAIR_METHODS = (OURS, "binoculars", "fastdetectgpt")
 
@@ -20,10 +22,11 @@ _PAIR_METHODS = (OURS, "binoculars", "fastdetectgpt")
 def _out_file(arguments: Namespace) -> Path:
     if Path(arguments.outfile_name).name != arguments.outfile_name:
         raise InputError(f"--outfile-name {arguments.outfile_name!r} must be a plain file name.")
-    return writable_folder(arguments.output_dir) / arguments.outfile_name
+    return arguments.output_dir / arguments.outfile_name
 
 
 def _bench(arguments: Namespace) -> Bench:
+    set_up_proxies()
     given, settings = vars(arguments), settings_from(arguments)
     name = given.get("scoring_mode", arguments.method)
     changes = {"detectors": [name], "raw": True}
@@ -47,6 +50,8 @@ def _bench(arguments: Namespace) -> Bench:
 
 def answer(arguments: Namespace) -> None:
     cases, out_file = read_cases(arguments.input_file), _out_file(arguments)
+    inputs = [arguments.input_file, arguments.input_file / "dataset.jsonl"]
+    check_outputs(out_file.parent, [out_file.name], inputs, is_pan_answers)
     pan.answer_cases(_bench(arguments), cases, out_file, compute_here)
 
 

@@ -1,5 +1,6 @@
 """`ratings export` and `ratings import`."""
 
+import os
 from argparse import Namespace
 
 import polars as pl
@@ -17,7 +18,7 @@ def export_sheet(arguments: Namespace) -> None:
     path = arguments.out
     if path.suffix.lower() not in (".xlsx", ".csv"):
         raise InputError(f"--out {path}: name an .xlsx or .csv file.")
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} exists, and may hold someone's ratings. Name another file.")
     sheet = rating_sheet(load_finished_run(arguments.run), settings_from(arguments).limit)
     writable_folder(path.parent)
@@ -29,9 +30,10 @@ def export_sheet(arguments: Namespace) -> None:
 
 
 def import_sheets(arguments: Namespace) -> None:
-    from verascope.report.publish import publish_ratings
+    from verascope.report.publish import check_ratings_outputs, publish_ratings
 
     run = load_finished_run(arguments.run)
+    check_ratings_outputs(run, arguments.files)
     show_warnings(import_ratings(run, arguments.files, settings_from(arguments).reading, arguments.rated_as))
     publish_ratings(run)
     figures = run.metrics.filter(pl.col("metric").str.contains("^(human|helm|rater)_"), slice="all")

@@ -1,17 +1,18 @@
 """`init`, `schema` and `doctor`."""
 
 import json
+import os
 from argparse import Namespace
 
 from verascope.cli.main import one_line
 from verascope.readers.config import TEMPLATE
 from verascope.schemas.errors import InputError
-from verascope.store.paths import writable_folder, write_text
+from verascope.store.paths import home, writable_folder, write_text
 
 
 def init(arguments: Namespace) -> None:
     path = arguments.path / TEMPLATE.name if arguments.path.is_dir() else arguments.path
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} exists, and is left as it is.")
     writable_folder(path.parent)
     write_text(path, TEMPLATE.read_text(encoding="utf-8"))
@@ -20,10 +21,24 @@ def init(arguments: Namespace) -> None:
 
 def schema(arguments: Namespace) -> None:
     from verascope.schemas.json_schema import json_schemas
+    from verascope.store.outputs import check_outputs
 
-    for name, content in json_schemas().items():
-        write_text(path := writable_folder(arguments.out) / f"{name}.schema.json", json.dumps(content, indent=2) + "\n")
+    schemas = {f"{name}.schema.json": content for name, content in json_schemas().items()}
+    check_outputs(arguments.out, schemas)
+    for name, content in schemas.items():
+        write_text(path := arguments.out / name, json.dumps(content, indent=2) + "\n")
         print(path)
+
+
+def _salvage() -> None:
+    from verascope.store.salvage import salvage_store
+
+    if not (saved := salvage_store()):
+        print("The store is sound, and is left as it is.")
+        return
+    print(f"{saved.answers} readable answer(s) are in a new store. The damaged one is kept as {saved.damaged}.")
+    print("Local classifiers' and detectors' results are computed again when they are needed.")
+    print(f"`verascope runs import {home() / 'runs'}/*` restores lost answers that finished runs hold.")
 
 
 def doctor(arguments: Namespace) -> int:
@@ -32,6 +47,8 @@ def doctor(arguments: Namespace) -> int:
 
     settings = settings_from(arguments, expands=False)
     models = [*settings.models, *filter(None, [settings.generation.judge, settings.reader])]
+    if arguments.salvage:
+        _salvage()
     problems = 0
     for finding in examine(models, settings.engine, arguments.forget):
         problems += not finding.is_fine

@@ -12,7 +12,9 @@ from verascope.collect.results import Compute
 from verascope.detection.detectors import DETECTORS, Bench
 from verascope.detection.measures import pan_measures
 from verascope.readers.pan import Case, read_answers
-from verascope.store.paths import writable_folder, write_text
+from verascope.store.outputs import check_outputs
+from verascope.store.paths import write_text
+from verascope.store.recognition import is_pan_evaluation
 
 _DECLINE_WITHIN = 0.02
 """Of a detector's spread. Answers leave 0.5 smoothly from there, so rounding cannot make one jump."""
@@ -50,7 +52,8 @@ def _rounded(cases: pl.DataFrame) -> dict[str, Any]:
 def evaluate(answers: Path, truth: Path, out_file: Path, prototext: bool = True, sources: bool = True) -> str:
     cases = read_answers(answers, truth)
     results = _rounded(cases)
-    writable_folder(out_file.parent)
+    names = [out_file.name, *[out_file.with_suffix(".prototext").name] * prototext]
+    check_outputs(out_file.parent, names, [answers, truth], is_pan_evaluation)
     if prototext:
         blocks = [f'measure{{\n  key: "{k}"\n  value: "{v}"\n}}\n' for k, v in results.items() if v is not None]
         write_text(out_file.with_suffix(".prototext"), "".join(blocks))

@@ -46,7 +46,7 @@ def with_periods(claims: pl.DataFrame, cutoff: date | None, is_models_own: bool)
 
 
 def cutoff_warnings(claims: pl.DataFrame, cutoff: date | None) -> list[str]:
-    """For a cutoff that does not split the claims, as `with_periods` marked them. It should lead the report."""
+    """For a cutoff that does not split the claims, and that `with_periods` then passes over."""
     dates = claims["date"].drop_nulls()
     if cutoff is None or 0 < (after := (dates > cutoff).sum()) < len(dates):
         return []
@@ -55,7 +55,7 @@ def cutoff_warnings(claims: pl.DataFrame, cutoff: date | None) -> list[str]:
     else:
         fact = f"No claim is dated {'on or before' if after else 'after'} the cutoff, {cutoff}"
     warning = f"{fact}, so this run says nothing about the cutoff's effect."
-    if claims["post_cutoff"].count():
+    if with_periods(claims, None, False)[0]["post_cutoff"].count():
         source = (
             "the file's pre_cutoff column" if claims["pre_cutoff"].drop_nulls().n_unique() == 2 else "the median date"
         )

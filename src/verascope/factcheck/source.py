@@ -5,7 +5,8 @@ import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
-from verascope.store.paths import home, replacing, writable_folder
+from verascope.store.paths import home, writable_folder, write_bytes
+from verascope.store.runs import Run
 
 GLOBAL_LIAR_URL = (
     "https://raw.githubusercontent.com/ShujaatMirza/Global-Liar-Dataset/"
@@ -16,7 +17,7 @@ SAMPLE = Path(__file__).parent / "data" / "sample-claims.tsv"
 
 
 def default_claims(url: str = GLOBAL_LIAR_URL, sha256: str = GLOBAL_LIAR_SHA256) -> tuple[Path, str | None]:
-    """The file to read, and a warning if it is only the sample."""
+    """The file to read and, if it is only the sample, the cause."""
     cached = writable_folder(home() / "data") / "600_statements.tsv"
     if cached.exists() and hashlib.sha256(cached.read_bytes()).hexdigest() == sha256:
         return cached, None
@@ -27,11 +28,20 @@ def default_claims(url: str = GLOBAL_LIAR_URL, sha256: str = GLOBAL_LIAR_SHA256)
         cause = "could not be downloaded"
     else:
         if hashlib.sha256(data).hexdigest() == sha256:
-            with replacing(cached) as partial:
-                partial.write_bytes(data)
+            write_bytes(cached, data)
             return cached, None
         cause = "did not match their pinned hash"
-    return SAMPLE, (
-        f"The Global-Liar claims {cause}, so this run uses a small bundled, model-labelled sample. "
-        "Its figures show how the pipeline works and are not for publication. Give --claims for real ones."
-    )
+    return SAMPLE, f"The Global-Liar claims {cause}."
+
+
+def claims_of(run: Run) -> Path:
+    if given := run.settings.factcheck.claims:
+        return given
+    path, cause = default_claims()
+    if cause:
+        warning = (
+            f"{cause} So this run uses a small bundled, model-labelled sample. "
+            "Its figures show how the pipeline works and are not for publication. Give --claims for real ones."
+        )
+        run.fall_back("factcheck", f"{cause} Name a file in factcheck.claims, or try again later.", warning)
+    return path

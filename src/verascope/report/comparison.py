@@ -1,5 +1,6 @@
 """What changed since the baseline: a section of a nightly report, or a page by itself."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import polars as pl
 from verascope.audit.comparison import Comparison
 from verascope.pages import charts
 from verascope.pages.page import Browser, Chart, Section, Table, render
-from verascope.store.paths import writable_folder, write_text
+from verascope.store.outputs import check_outputs, remove_outputs
+from verascope.store.paths import write_text
 from verascope.store.spreadsheets import write_csv
 
 _HEADER = ["Figure", "Before", "After", "Change", "Items"]
@@ -38,9 +40,10 @@ def comparison_section(figures: pl.DataFrame, flipped: pl.DataFrame) -> Section:
     return Section("What changed", blocks)
 
 
-def write_comparison(comparison: Comparison, out: Path) -> Path:
-    write_csv(writable_folder(out) / "comparison.csv", comparison.figures)
-    (out / "flipped.csv").unlink(missing_ok=True)
+def write_comparison(comparison: Comparison, out: Path, inputs: Sequence[Path] = ()) -> Path:
+    check_outputs(out, ["comparison.csv", "comparison.html", *["flipped.csv"] * bool(comparison.flipped.width)], inputs)
+    write_csv(out / "comparison.csv", comparison.figures)
+    remove_outputs(out, ["flipped.csv"], inputs)
     if comparison.flipped.width:
         write_csv(out / "flipped.csv", comparison.flipped)
     section = comparison_section(comparison.figures, comparison.flipped)

@@ -10,7 +10,8 @@ import polars as pl
 
 from verascope.pages.page import Chart, Link, Section, Table, render
 from verascope.schemas.errors import InputError
-from verascope.store.paths import writable_folder, write_text
+from verascope.store.outputs import check_history
+from verascope.store.paths import write_text
 from verascope.store.runs import Run, stored_runs
 from verascope.suites.contract import Trend, suites_of
 
@@ -113,6 +114,7 @@ def _series_section(series: str, entries: list[dict[str, Any]]) -> Section:
 
 
 def write_history(page: Path) -> None:
+    check_history(page)
     entries = _entries(page := page.absolute())
     # A snapshot's suites may have been run apart; its row takes each figure from the latest run that has it.
     latest: dict[str, dict[str, Any]] = {}
@@ -125,6 +127,5 @@ def write_history(page: Path) -> None:
     sections = {"models": Section("All models", [table], [caution])}
     for number, series in enumerate(sorted({entry["series"] for entry in entries}), 1):
         sections[f"model-{number}"] = _series_section(series, [e for e in entries if e["series"] == series])
-    writable_folder(page.parent)
     values = {"subtitle": "Intervals are 95%.", "findings": [], "warnings": [], "sections": sections}
     write_text(page, render("report.html", title="Verascope history", **values))

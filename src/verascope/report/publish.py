@@ -1,5 +1,6 @@
 """Finishing a run: its CSV files, its report, and its copy in the user's folder."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,10 +11,14 @@ from verascope.pages.page import Section, Table, render
 from verascope.report.comparison import comparison_section
 from verascope.report.summary import findings, usage_rows
 from verascope.schemas.tables import METRICS, SCORES
+from verascope.store.outputs import check_outputs
 from verascope.store.paths import write_text
 from verascope.store.runs import Run
 from verascope.store.spreadsheets import write_csv
 from verascope.suites.contract import suites_of
+
+_AS_CSV = {"metrics": None, "regression": None, "comparison": None, "flipped": None, "scores": list(SCORES)}
+_RATINGS = ("human_ratings", "helm_ratings")
 
 
 def _provenance(run: Run) -> Section:
@@ -44,30 +49,30 @@ def _report(run: Run) -> str:
         title="Verascope report",
         subtitle=f"Run {run.id}",
         findings=findings(run),
-        warnings=run.warnings(),
+        leading=[remark.text for remark in run.facts.warnings if remark.leading],
+        warnings=[remark.text for remark in run.facts.warnings if not remark.leading],
         sections=sections,
     )
 
 
 def _write_figures(run: Run, metrics: pl.DataFrame) -> None:
     run.write("metrics", metrics)
-    for name, columns in {
-        "metrics": None,
-        "regression": None,
-        "comparison": None,
-        "flipped": None,
-        "scores": list(SCORES),
-    }.items():
+    for name, columns in _AS_CSV.items():
         if name in run.tables:
             write_csv(run.folder / f"{name}.csv", run.table(name, columns))
     write_text(run.folder / "report.html", _report(run))
+
+
+def check_ratings_outputs(run: Run, sheets: Sequence[Path]) -> None:
+    names = ["report.html", *(f"{name}.csv" for name in _AS_CSV if name in run.tables)]
+    check_outputs(run.folder, [*names, *(f"{name}.parquet" for name in ("metrics", *_RATINGS))], sheets)
 
 
 def publish_ratings(run: Run) -> None:
     """Bring a finished run's figures and report up to date with its ratings, where it lies."""
     others = run.metrics.filter(~pl.col("metric").str.contains("^(human|helm|judge|rater_agreement)_"))
     _write_figures(run, pl.concat([others, rating_metrics(run)]))
-    ratings = {f"{name}.parquet" for name in ("human_ratings", "helm_ratings") if name in run.tables}
+    ratings = {f"{name}.parquet" for name in _RATINGS if name in run.tables}
     with run.updating() as facts:
         facts.files = sorted(ratings.union(facts.files))
 

@@ -4,20 +4,21 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock
 
 from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.records import Answer, Request, Response, Snapshot
+from verascope.schemas.records import Answer, Form, Request, Response, Snapshot
 from verascope.store.mending import holds_no_answer, read_response
 from verascope.store.paths import home, writable_folder
 
 FORMAT_VERSION = 1
 
-_SCHEMA = f"""
+SCHEMA = f"""
 BEGIN;
 CREATE TABLE snapshots (id TEXT PRIMARY KEY, snapshot TEXT NOT NULL);
 CREATE TABLE requests (id TEXT PRIMARY KEY, request TEXT NOT NULL);
@@ -40,7 +41,30 @@ ON CONFLICT DO UPDATE SET
 WHERE outcome = 'failed'
     OR (excluded.outcome != 'failed' AND (outcome = 'truncated' OR holds_no_answer(outcome, response, ?)))
 """
+_ADD_RESPONSE = """
+INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET
+    outcome = excluded.outcome, response = excluded.response, stored_at = excluded.stored_at
+WHERE holds_no_answer(outcome, response, ?) OR (outcome = 'truncated' AND excluded.outcome != 'truncated')
+"""
 _NAME_SENT = "json_extract(response, '$.sent.model')"
+
+# SQLite's plain error, or none at all, is what a lost table or a broken text gives.
+_SIGNS_OF_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 0)
+
+
+class StoreDamaged(VerascopeError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(path, " ".join(str(cause).split())[:100])
+
+    def __str__(self) -> str:
+        return "{} is damaged ({}). `verascope doctor --salvage` copies its readable answers into a new store.".format(
+            *self.args
+        )
+
+
+def store_path() -> Path:
+    return home() / "store.sqlite"
 
 
 class Store:
@@ -48,12 +72,12 @@ class Store:
 
     def __init__(self) -> None:
         self.folder = writable_folder(home())
-        self.path = self.folder / "store.sqlite"
-        with FileLock(self.folder / "store.lock"), self._explained():
+        self.path = store_path()
+        with FileLock(self.folder / "store.lock"), self._explained(), ExitStack() as on_error:
             self._db = sqlite3.connect(self.path, timeout=120, check_same_thread=False)
+            on_error.callback(self._db.close)
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT_VERSION:
-                self._db.close()
                 raise InputError(
                     f"{self.path}: written in format {version}, and this Verascope reads up to "
                     f"{FORMAT_VERSION}. Upgrade Verascope, or set VERASCOPE_HOME to another folder."
@@ -62,7 +86,8 @@ class Store:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
             if version == 0:
-                self._db.executescript(_SCHEMA)
+                self._db.executescript(SCHEMA)
+            on_error.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -75,9 +100,32 @@ class Store:
         try:
             yield
         except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _SIGNS_OF_DAMAGE and not isinstance(error, sqlite3.ProgrammingError):
+                raise StoreDamaged(self.path, error) from error
             raise VerascopeError(
                 f"{self.path}: {error}. Mend that and run the same command to go on from what is stored."
             ) from error
+
+    @contextmanager
+    def _reading(self, query: str, *values: object) -> Iterator[list[Any]]:
+        """Yields the rows. One that then cannot be decoded is damaged."""
+        with self._explained():
+            rows = self._db.execute(query, values).fetchall()
+        try:
+            yield rows
+        except (ValueError, TypeError, LookupError) as error:
+            raise StoreDamaged(self.path, "a row cannot be read") from error
+
+    def check(self) -> None:
+        """Reads the whole file."""
+        with self._reading("PRAGMA integrity_check(1)") as rows:
+            if rows != [("ok",)]:
+                raise StoreDamaged(self.path, rows[0][0].rpartition("\n")[2])
+        for table, column in (("responses", "response"), ("requests", "request"), ("facts", "value")):
+            with self._reading(f"SELECT count(*) FROM {table} WHERE instr(CAST({column} AS BLOB), x'00')") as rows:
+                if rows[0][0]:
+                    raise StoreDamaged(self.path, f"{rows[0][0]} row(s) of {table} cannot be read")
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
         with self._explained(), self._db:
@@ -96,31 +144,38 @@ class Store:
                 row = (*key, response.outcome.value, json.dumps(vars(response)), time.time())
                 self._db.execute(_SAVE_RESPONSE, (*row, request.form))
 
+    def add_responses(self, rows: Iterable[tuple[str, str, int, Form, Response]]) -> int:
+        """By snapshot, request and rerun, from another store. Returns how many had no answer here."""
+        values = (
+            (*key, response.outcome.value, json.dumps(vars(response)), time.time(), form)
+            for *key, form, response in rows
+        )
+        with self._explained(), self._db:
+            return self._db.executemany(_ADD_RESPONSE, values).rowcount
+
     def responses(self, snapshot_id: str, request: Request) -> dict[int, Response]:
         """The stored reruns of a request, by index."""
-        rows = self._db.execute(
-            "SELECT rerun, outcome, response FROM responses WHERE snapshot = ? AND request = ? AND rerun < ?",
-            (snapshot_id, request.identity, request.reruns),
-        )
-        return {rerun: read_response(outcome, response, request.form) for rerun, outcome, response in rows}
+        query = "SELECT rerun, outcome, response FROM responses WHERE snapshot = ? AND request = ? AND rerun < ?"
+        with self._reading(query, snapshot_id, request.identity, request.reruns) as rows:
+            return {rerun: read_response(outcome, response, request.form) for rerun, outcome, response in rows}
 
     def latest_responses(self, snapshot_id: str, count: int) -> list[tuple[dict[str, Any], Response]]:
         """Each with its request's fields."""
-        rows = self._db.execute(
+        query = (
             "SELECT requests.request, outcome, response FROM responses JOIN requests ON id = responses.request "
-            "WHERE snapshot = ? ORDER BY stored_at DESC LIMIT ?",
-            (snapshot_id, count),
+            "WHERE snapshot = ? ORDER BY stored_at DESC LIMIT ?"
         )
-        return [(asked := json.loads(request), read_response(o, r, asked["form"])) for request, o, r in rows]
+        with self._reading(query, snapshot_id, count) as rows:
+            return [(asked := json.loads(request), read_response(o, r, asked["form"])) for request, o, r in rows]
 
     def names_sent(self, snapshot_id: str) -> list[str]:
         """The model names that a snapshot's answers were asked of, the earliest first."""
-        rows = self._db.execute(
+        query = (
             f"SELECT {_NAME_SENT} AS name FROM responses WHERE snapshot = ? AND name NOT NULL "
-            "GROUP BY name ORDER BY min(stored_at)",
-            (snapshot_id,),
+            "GROUP BY name ORDER BY min(stored_at)"
         )
-        return [name for (name,) in rows]
+        with self._reading(query, snapshot_id) as rows:
+            return [name for (name,) in rows]
 
     def move_answers(self, name: str, source_id: str, target_id: str) -> None:
         """Those that were asked of `name`. One that the target already has is set aside, not deleted."""
@@ -136,10 +191,12 @@ class Store:
             self._db.executemany("INSERT OR IGNORE INTO results VALUES (?, ?)", results)
 
     def has_result(self, key: str) -> bool:
-        return self._db.execute("SELECT 1 FROM results WHERE key = ?", (key,)).fetchone() is not None
+        with self._reading("SELECT 1 FROM results WHERE key = ?", key) as rows:
+            return bool(rows)
 
     def result(self, key: str) -> bytes:
-        return self._db.execute("SELECT value FROM results WHERE key = ?", (key,)).fetchone()[0]
+        with self._reading("SELECT value FROM results WHERE key = ?", key) as rows:
+            return rows[0][0]
 
     def remember(self, key: str, value: Any, durable: bool = False) -> None:
         """What is `durable` survives a power cut too, at the price of waiting for the disk."""
@@ -155,5 +212,5 @@ class Store:
         return self.recall(key)
 
     def recall(self, key: str) -> Any:
-        row = self._db.execute("SELECT value FROM facts WHERE key = ?", (key,)).fetchone()
-        return json.loads(row[0]) if row else None
+        with self._reading("SELECT value FROM facts WHERE key = ?", key) as rows:
+            return json.loads(rows[0][0]) if rows else None

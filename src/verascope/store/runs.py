@@ -5,11 +5,13 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
+from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import polars as pl
@@ -19,10 +21,13 @@ from verascope.schemas.errors import InputError
 from verascope.schemas.manifest import Input, Manifest, Remark
 from verascope.schemas.records import Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
-from verascope.store.paths import home, replacing, writable_folder, write_text
+from verascope.store.outputs import check_outputs, inputs_of, remove_outputs
+from verascope.store.paths import home, replacing, writable_folder, write_bytes, write_text
+from verascope.store.recognition import TABLE_MARK
 
 RUN_FORMAT = 1
 _MANIFEST = "run.json"
+_ALWAYS_WRITTEN = [_MANIFEST, "report.html", "metrics.csv", "metrics.parquet"]
 _PACKAGES = ["verascope", "torch", "transformers", "vllm", "ray", "prefect", "statsmodels", "sacrebleu"]
 _PACKAGES += ["openai", "anthropic", "google-genai"]
 
@@ -126,11 +131,18 @@ class Run:
     def table(self, name: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         if name not in self.tables:
             raise InputError(f"Run {self.id} has no table {name!r} (it has: {', '.join(self.tables)}).")
-        return pl.read_parquet(self.folder / f"{name}.parquet", columns=list(columns) if columns else None, glob=False)
+        path = self.folder / f"{name}.parquet"
+        try:
+            return pl.read_parquet(path, columns=list(columns) if columns else None, glob=False)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            cause = str(error).partition("\n")[0][:100]
+            raise InputError(
+                f"{path} is cut off or damaged ({cause}). Copy it again, or delete it and run its command again."
+            ) from None
 
     def write(self, name: str, frame: pl.DataFrame) -> None:
-        with replacing(self.folder / f"{name}.parquet") as partial:
-            frame.write_parquet(partial)
+        frame.write_parquet(content := BytesIO(), metadata={TABLE_MARK: name})
+        write_bytes(self.folder / f"{name}.parquet", content.getvalue())
 
     def record_input(self, name: str, path: Path, content: bytes | None = None) -> None:
         sha256 = hashlib.sha256(path.read_bytes() if content is None else content).hexdigest()
@@ -142,6 +154,12 @@ class Run:
         with self.updating() as facts:
             _add(facts.warnings, suite, texts, **({"leading": True} if leading else {}))
 
+    def fall_back(self, suite: str, cause: str, warning: str) -> None:
+        """Go on with a stand-in, and warn. A nightly run fails instead: nobody is watching, and its figures gate."""
+        if self.facts.series is not None:
+            raise InputError(cause)
+        self.warn(suite, warning)
+
     def note(self, suite: str, *texts: str) -> None:
         with self.updating() as facts:
             _add(facts.notes, suite, texts)
@@ -150,20 +168,43 @@ class Run:
         """The leading ones first."""
         return [remark.text for remark in sorted(self.facts.warnings[start:], key=lambda remark: not remark.leading)]
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of the manifest and the files that it lists."""
+        return [self.folder / name for name in (_MANIFEST, *self.facts.files)]
+
+    def check_out(self, to_come: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+        """Stop now if the tables so far, or the files `to_come`, would replace something of the user's."""
+        if out := self.settings.out:
+            names = [*_ALWAYS_WRITTEN, *(f"{name}.parquet" for name in self.tables), *to_come]
+            check_outputs(out, names, [*inputs_of(self.settings), *inputs])
+
     def copy_to(self, out: Path) -> None:
         """Replace an earlier run's files in `out`, and touch nothing else there."""
-        writable_folder(out)
+        names, inputs = [*self.facts.files, _MANIFEST], list(inputs_of(self.settings))
         try:
-            earlier = Run(out).facts.files
-        except InputError:
-            earlier = []
+            check_outputs(out, names, inputs)
+        except InputError as error:
+            raise InputError(f"{error} The whole run is in {self.folder}.") from None
+        with suppress(InputError):
+            remove_outputs(out, set(Run(out).facts.files) - set(names), inputs)
         # Without its manifest a half-replaced folder cannot be taken for a run.
         (out / _MANIFEST).unlink(missing_ok=True)
-        for name in set(earlier) - set(self.facts.files):
-            (out / Path(name).name).unlink(missing_ok=True)
-        for name in [*self.facts.files, _MANIFEST]:
+        for name in names:
             with replacing(out / name) as partial:
                 shutil.copyfile(self.folder / name, partial)
+
+    def keep(self) -> bool:
+        """Copy a finished run from elsewhere among the stored ones. False if one with its id is there."""
+        if (target := writable_folder(home() / "runs") / self.id).exists():
+            return False
+        with TemporaryDirectory(prefix=".import-", dir=home()) as scratch:
+            whole = writable_folder(Path(scratch, self.id))
+            for path in filter(Path.exists, self.paths):
+                with replacing(whole / path.name) as partial:
+                    shutil.copyfile(path, partial)
+            whole.rename(target)
+        return True
 
 
 def stored_runs() -> Iterator[Run]:

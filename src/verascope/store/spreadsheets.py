@@ -1,10 +1,11 @@
 """Files that a spreadsheet opens without running anything."""
 
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
 
-from verascope.store.paths import replacing
+from verascope.store.paths import write_bytes
 
 _FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
@@ -20,15 +21,15 @@ def write_csv(path: Path, frame: pl.DataFrame, for_excel: bool = False) -> None:
         for name, dtype in frame.schema.items()
         if dtype == pl.String
     ]
-    with replacing(path) as partial:
-        frame.with_columns(guarded).write_csv(partial, include_bom=for_excel)
+    frame.with_columns(guarded).write_csv(content := BytesIO(), include_bom=for_excel)
+    write_bytes(path, content.getvalue())
 
 
 def write_excel(path: Path, frame: pl.DataFrame, widths: dict[str, int]) -> None:
     """Every cell is written as text, whatever it starts with."""
     from xlsxwriter import Workbook
 
-    with replacing(path) as partial, Workbook(partial) as workbook:
+    with Workbook(content := BytesIO(), {"in_memory": True}) as workbook:
         sheet, wrapped = workbook.add_worksheet(), {"text_wrap": True, "valign": "top"}
         heading, body = workbook.add_format(wrapped | {"bold": True}), workbook.add_format(wrapped)
         sheet.freeze_panes(1, 0)
@@ -38,3 +39,4 @@ def write_excel(path: Path, frame: pl.DataFrame, widths: dict[str, int]) -> None
             for row, text in enumerate(frame[name], 1):
                 if text is not None:
                     sheet.write_string(row, column, text, body)
+    write_bytes(path, content.getvalue())
