@@ -1,13 +1,14 @@
 """Moving a run's answers from the store into its folder, and from earlier runs into a new one."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
-from verascope.audit.prepare import asking_suites
+from verascope.audit.prepare import asking_suites, files_of
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import REPLIED, Snapshot
 from verascope.schemas.settings import ModelSettings
@@ -73,12 +74,19 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
     pooled = Run.create(
         first.settings.model_copy(update={"models": models, "out": out, "factcheck": factcheck}), ["factcheck"]
     )
+    try:
+        pooled.check_out(["claims.parquet", *files_of(pooled)], [path for run in runs for path in run.paths])
+    except InputError:
+        shutil.rmtree(pooled.folder)
+        raise
     with pooled.updating() as facts:
         facts.snapshots, facts.pooled_from = snapshots, [run.id for run in runs]
         facts.template, facts.inputs = first.facts.template, {"claims": first.facts.inputs["claims"]}
     for run in runs:
         pooled.note("factcheck", *(note.text for note in run.facts.notes if note.suite == "factcheck"))
-        pooled.warn("factcheck", *(warning.text for warning in run.facts.warnings if warning.suite == "factcheck"))
+        for warning in run.facts.warnings:
+            if warning.suite == "factcheck":
+                pooled.warn("factcheck", warning.text, leading=warning.leading)
     pooled.write("claims", claims)
     pooled.write("factcheck_responses", pl.concat(frames))
     _check_answers(pooled)

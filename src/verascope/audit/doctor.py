@@ -25,6 +25,7 @@ class Finding:
 
 def _store() -> str:
     with Store() as store:
+        store.check()
         free = shutil.disk_usage(store.folder).free
     if free < _LEAST_FREE_BYTES:
         raise VerascopeError(f"{store.folder} has only {free / 2**20:.0f} MiB free. Free some, or move VERASCOPE_HOME.")

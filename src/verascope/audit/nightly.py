@@ -18,6 +18,7 @@ from verascope.schemas.errors import InputError, VerascopeError
 from verascope.schemas.nightly import ModelNight, NightlySettings, WatchedModel
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
+from verascope.store.outputs import check_history
 from verascope.store.paths import home, writable_folder
 from verascope.store.runs import Run, load_finished_run
 
@@ -44,15 +45,13 @@ def check_settings(settings: NightlySettings) -> None:
             raise InputError(f"The model {entry.title} is given twice. Give each its own label.")
         if entry.baseline:
             side_of(load_finished_run(entry.baseline))
-    if settings.out:
-        writable_folder(settings.out)
+    check_history((settings.out or home()) / "history.html")
 
 
 def _open(settings: NightlySettings, entry: WatchedModel, model: ModelSettings, session: Session) -> Run:
     own = settings.model_dump(include=set(RunSettings.model_fields) - {"models", "out"})
-    run = open_run(RunSettings(**own, models=[model]), settings.suites, session)
+    run = open_run(RunSettings(**own, models=[model]), settings.suites, session, series=entry.title)
     with run.updating() as facts:
-        facts.series = entry.title
         facts.settings["out"] = str(settings.out / run.id) if settings.out else None
     return run
 

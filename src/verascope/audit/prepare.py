@@ -15,7 +15,6 @@ from verascope.schemas.plugins import in_order
 from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
-from verascope.store.paths import writable_folder
 from verascope.store.runs import Run
 from verascope.suites.contract import Suite, suite_named, suites_of
 
@@ -48,7 +47,15 @@ def check_models(models: Sequence[ModelSettings], helpers: Sequence[ModelSetting
     check_prices([*models, *helpers], session.settings.budget)
 
 
-def open_run(settings: RunSettings, suites: Sequence[str], session: Session, probe: bool = True) -> Run:
+def files_of(run: Run) -> list[str]:
+    responses = [f"{suite.name}_responses.parquet" for suite in asking_suites(run)]
+    return responses + [name for suite in suites_of(run) for name in suite.files]
+
+
+def open_run(
+    settings: RunSettings, suites: Sequence[str], session: Session, probe: bool = True, series: str | None = None
+) -> Run:
+    """A nightly run gives its `series`."""
     if any(suite_named(name).asks_models for name in suites) and not settings.models:
         settings = settings.model_copy(update={"models": [ModelSettings(name=DEFAULT_MODEL)]})
     titles = [model.title for model in settings.models]
@@ -58,10 +65,13 @@ def open_run(settings: RunSettings, suites: Sequence[str], session: Session, pro
     check_models(settings.models, list(helpers.values()), session)
     run = Run.create(settings, in_order(suites))
     try:
+        if series is not None:
+            with run.updating() as facts:
+                facts.series = series
         for suite in suites_of(run):
             suite.read_inputs(run)
-        if settings.out and probe:
-            writable_folder(settings.out)
+        if probe:
+            run.check_out(files_of(run))
         _resolve_all(run, session, helpers, probe)
         for suite in suites_of(run) if probe else []:
             suite.check_tools(run, workers_of(run, session))

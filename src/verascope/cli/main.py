@@ -53,6 +53,11 @@ def _add_nightly_commands(command: Callable[..., argparse.ArgumentParser]) -> No
     runs.add_argument("--html", type=Path, metavar="FILE", help="write each model's history to this page")
     runs.add_argument("--json", action="store_true")
 
+    about = "take in runs made elsewhere: they then list, compare and count as stored"
+    take_in = runs.add_subparsers(metavar="[ACTION]").add_parser("import", help=about, description=about)
+    take_in.set_defaults(handler="history:import_runs")
+    take_in.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="a run's folder, with its run.json")
+
     init = command("init", "write a verascope.toml", "setup:init")
     init.add_argument("path", type=Path, nargs="?", default=Path(), help="a file or folder (default: here)")
     nightly = command("nightly", "audit new snapshots, and say what got worse", "nightly:nightly")
@@ -132,6 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
     doctor = command("doctor", about, "setup:doctor", options.endpoint_options, options.engine_options)
     doctor.add_argument("--config", type=Path, metavar="FILE", help="check the models of this verascope.toml")
     doctor.add_argument("--forget", action="store_true", help="first clear what was learnt about each model")
+    doctor.add_argument("--salvage", action="store_true", help="copy a damaged store's readable answers to a new one")
     schema = command("schema", "write JSON Schema for the settings and files", "setup:schema")
     schema.add_argument("--out", type=Path, required=True, metavar="DIR")
     return parser

@@ -13,6 +13,7 @@ from verascope.collect.budget import Budget
 from verascope.collect.limiter import EndpointLimiter
 from verascope.collect.local_work import LocalWork
 from verascope.collect.monitor import Monitor
+from verascope.collect.proxies import check_port, set_up_proxies
 from verascope.collect.turns import Turns
 from verascope.schemas.errors import VerascopeError
 from verascope.schemas.settings import RunSettings
@@ -30,6 +31,8 @@ class Session:
     def __init__(self, settings: RunSettings | None = None, monitor: Monitor | None = None) -> None:
         self.settings, self.monitor = settings or RunSettings(), monitor or Monitor()
         self.budget = Budget(self.settings.budget)
+        set_up_proxies()
+        check_port("--ray-address", self.settings.ray_address or "")
         self.local = LocalWork(self.settings.engine, self.settings.ray_address)
         self.turns = Turns(self.check_open)
         self._limiters: dict[str, EndpointLimiter] = {}

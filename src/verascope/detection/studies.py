@@ -1,5 +1,8 @@
 """The suites that study detectors on a labelled set: ranking, robustness and training."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import polars as pl
 
 from verascope.collect.local_models import DEFAULT_MODEL, resolve_local
@@ -55,6 +58,7 @@ def _paraphrases(run: Run, workers: Workers, texts: pl.Series) -> list[str]:
 class _Study(Suite):
     title = "Detection"
     figures = ON_LABELLED_PAIRS
+    files: ClassVar[Sequence[str]] = ("pair_scores.parquet", "roc.parquet")
     asks_models = False
     needs_devices = True
 
@@ -121,6 +125,7 @@ class Robustness(_Study):
 
 class Training(_Study):
     name = "train"
+    files = (*_Study.files, "profile.json")
 
     def check_tools(self, run: Run, workers: Workers) -> None:
         """Any pair of models will do, since the profile is still to be fitted."""

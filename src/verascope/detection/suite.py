@@ -19,6 +19,7 @@ class Detection(Suite):
     name = "detection"
     title = "Detection"
     figures = IN_AN_AUDIT
+    files = ("scores.parquet", "scores.csv")
     asks_models = False
     needs_devices = True
 

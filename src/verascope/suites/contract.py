@@ -42,6 +42,8 @@ class Suite(ABC):
     figures: ClassVar[Sequence[Figure]]
     columns: ClassVar[Schema] = {}
     """The keys of its planned requests, and the columns that `read` makes."""
+    files: ClassVar[Sequence[str]] = ()
+    """What it may write after `read_inputs`, besides those two, so that a user's file in the way is found early."""
     asks_models: ClassVar[bool] = True
     needs_devices: ClassVar[bool] = False
     """Whether its own local models are heavy enough to be worth starting Ray."""
@@ -75,6 +77,10 @@ class Suite(ABC):
 
     def read(self, item: Planned, response: Response) -> dict[str, Any]:
         """What one reply says. It may have failed, and must not then count as a wrong answer."""
+        return {}
+
+    def restore(self, row: dict[str, Any]) -> dict[str, Any]:
+        """For `runs import`: the fields of a Response, besides the text, that `read` needs to make this row again."""
         return {}
 
     def export(self, run: Run, store: Store) -> None:
