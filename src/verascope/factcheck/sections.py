@@ -107,10 +107,6 @@ def regression_section(run: Run) -> Section:
         header = ["Model", "Group", "Against", "Accuracy", "Declines more often", "Is wrong more often"]
         caption = "In percentage points of all replies. Declining covers unclear, refused and invalid replies."
         section.blocks.append(Table("Why there is a gap", header, split, caption))
-    if len(regions := run.table("claims")["region"].drop_nulls().unique()) > 1:
-        terms_shown = set(run.table("regression")["term"])
-        if len(reference := [region for region in regions if f"region[{region}]" not in terms_shown]) == 1:
-            section.notes.append(f"Regions are compared with {reference[0]}, and models with the first one.")
     return section
 
 

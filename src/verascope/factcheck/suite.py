@@ -1,6 +1,7 @@
 """The fact-checking suite."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -9,10 +10,10 @@ from verascope.collect.workers import Workers
 from verascope.factcheck import statements as verdicts
 from verascope.factcheck.figures import ACCURACY, CERTAINTY, FIGURES
 from verascope.factcheck.findings import findings
-from verascope.factcheck.groups import with_blocs, with_periods
+from verascope.factcheck.groups import cutoff_warnings, with_blocs, with_periods
 from verascope.factcheck.pairing import pair_verdicts
 from verascope.factcheck.plan import load_template, plan
-from verascope.factcheck.source import default_claims
+from verascope.factcheck.source import claims_of
 from verascope.pages.page import Section
 from verascope.readers.claims import read_claims
 from verascope.schemas.manifest import Role
@@ -30,6 +31,14 @@ class Factcheck(Suite):
     title = "Fact-checking"
     figures = FIGURES
     columns = verdicts.RESPONSE_COLUMNS
+    files = (
+        "factcheck_verdicts.parquet",
+        "factcheck_calibration.parquet",
+        "factcheck_gaps.parquet",
+        "shared_false_positives.parquet",
+        "regression.parquet",
+        "regression.csv",
+    )
 
     def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
         return {"reader": settings.reader} if settings.reader else {}
@@ -43,19 +52,25 @@ class Factcheck(Suite):
         template = load_template(settings, run.settings.reading.encoding, cautions)
         with run.updating() as facts:
             facts.template = template
-        path, fallback = (settings.claims, None) if settings.claims else default_claims()
+        path = claims_of(run)
         claims, table = read_claims(path, run.settings.reading, settings.group_by)
         claims, unplaced = with_blocs(claims, settings.global_south)
         strata = claims.select("label", "region", "pre_cutoff").rows()
         chosen = stratified_sample(claims["statement"].to_list(), strata, run.settings.limit, run.settings.seed)
         run.write("claims", claims[chosen])
         run.record_input("claims", path)
-        run.warn(self.name, *([fallback] if fallback else []), *cautions, *table.warnings, *unplaced)
+        run.warn(self.name, *cautions, *table.warnings, *unplaced)
+        for cutoff in dict.fromkeys(settings.cutoff or model.cutoff for model in run.settings.models):
+            run.warn(self.name, *cutoff_warnings(claims[chosen], cutoff), leading=True)
 
     def planned(self, run: Run, snapshot: Snapshot) -> Iterator[Planned]:
         settings, sends_temperature = run.settings, snapshot.name not in run.facts.takes_no_temperature
         template = run.facts.template or ""
         return plan(run.table("claims"), template, settings.factcheck, snapshot.form, settings.seed, sends_temperature)
+
+    def restore(self, row: dict[str, Any]) -> dict[str, Any]:
+        shares = {label: p for label in ("true", "false", "unclear") if (p := row[f"p_{label}"]) is not None}
+        return {"choice": row["verdict"], "choice_probs": shares} if shares else {}
 
     def export(self, run: Run, store: Store) -> None:
         settings, frames, periods = run.settings.factcheck, [], {}

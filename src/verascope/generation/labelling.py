@@ -23,7 +23,8 @@ def _fall_back(run: Run, error: InputError) -> None:
     """The default models are a convenience, so a machine that cannot have them still gets its figures."""
     if run.settings.generation.entailment_model != GenerationSettings().entailment_model:
         raise error
-    run.warn(_SUITE, f"The models that label compliance cannot be used: {error}")
+    cause = f"The models that label compliance cannot be used: {error}"
+    run.fall_back(_SUITE, cause, cause)
 
 
 def find_classifiers(run: Run, store: Store) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -37,6 +38,7 @@ class Generation(Suite):
     title = "Generation"
     figures = FIGURES
     columns = samples.RESPONSE_COLUMNS
+    files = ("generation_by_prompt.parquet", "judge_ratings.parquet")
 
     def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
         given: dict[Role, ModelSettings | None] = {"judge": settings.generation.judge, "reader": settings.reader}
@@ -74,6 +76,10 @@ class Generation(Suite):
 
     def helper_requests(self, run: Run) -> dict[Role, Iterable[Request]]:
         return {"judge": stand_in_requests(run)} if run.judge else {}
+
+    def restore(self, row: dict[str, Any]) -> dict[str, Any]:
+        # The table holds only the sum over the sample's tokens. As one token's, it gives the same figure.
+        return {} if row["surprisal"] is None else {"tokens": [row["text"]], "logprobs": [-row["surprisal"]]}
 
     def export(self, run: Run, store: Store) -> None:
         read = partial(samples.read_response, basis_of(run.table("prompts")))
