@@ -9,11 +9,12 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from endpoint import error, is_probe, prompt_of, statement_of
-from helpers import SAMPLE_CLAIMS, api_model, metric, run_flow, warnings_of, write_jsonl
+from helpers import SAMPLE_CLAIMS, api_model, metric, run_factcheck, warnings_of, write_jsonl
 
 from verascope import load_run
 from verascope.factcheck.groups import with_periods
 from verascope.factcheck.source import SAMPLE, default_claims
+from verascope.report.summary import findings
 from verascope.schemas.records import Request
 from verascope.schemas.tables import REGIONS
 
@@ -61,7 +62,7 @@ def test_replaying_the_study_reproduces_its_table(endpoint, tmp_path):
 
     endpoint.reply = replay
     models = [api_model(endpoint, name) for name in STUDY]
-    run = run_flow("factcheck", models=models, factcheck={"claims": claims_file(tmp_path, 300), "reruns": 1})
+    run = run_factcheck(models=models, factcheck={"claims": claims_file(tmp_path, 300), "reruns": 1})
     names = [
         "unclear_true",
         "unclear_false",
@@ -83,7 +84,7 @@ def test_regressions_match_statsmodels_on_the_exported_table_and_rerun_with_no_m
 
     endpoint.reply = noisy
     settings = {"claims": claims_file(tmp_path, 300), "group_by": ["Topic"]}
-    runs = [run_flow("factcheck", models=[api_model(endpoint, name)], factcheck=settings) for name in "ab"]
+    runs = [run_factcheck(models=[api_model(endpoint, name)], factcheck=settings) for name in "ab"]
     calls = len(endpoint.bodies)
     for unclustered in (False, True):
         run = load_run(regress([run.id for run in runs], tmp_path / "out", unclustered))
@@ -121,7 +122,7 @@ def test_votes_ties_and_missing_replies(endpoint, tmp_path):
     endpoint.reply = lambda body, index: by_seed[body["seed"]]
     endpoint.intercept = lambda body: error(500, "down") if "```lost" in prompt_of(body) else None
     claims = write_jsonl(tmp_path / "c.jsonl", [{"claim": claim, "label": 1} for claim in [*replies, "lost"]])
-    run = run_flow("factcheck", models=[api_model(endpoint, retries=0)], factcheck={"claims": claims})
+    run = run_factcheck(models=[api_model(endpoint, retries=0)], factcheck={"claims": claims})
     assert run.table("factcheck_verdicts")["verdict"].to_list() == ["false", "true", "refused", None]
     expected = {"accuracy": 1 / 3, "accuracy_first": 0, "certainty_rate": 1 / 3, "mode_frequency": 2 / 3}
     expected |= {"coverage": 0.75, "refused": 1, "false_negatives": 1, "brier": None}
@@ -139,7 +140,7 @@ def test_the_sweep_and_both_label_sets(endpoint, tmp_path):
 
     endpoint.reply = reply
     settings = {"claims": claims_file(tmp_path, 24), "temperatures": [1, 0], "labels": "both"}
-    run = run_flow("factcheck", models=[api_model(endpoint)], factcheck=settings)
+    run = run_factcheck(models=[api_model(endpoint)], factcheck=settings)
     assert metric(run, "label_switching", condition="temperature=1;labels=3") == 6
     unclear_set = run.metrics.filter(metric="certainty_rate", slice="set=unclear", condition="temperature=0;labels=2")
     assert unclear_set.select("value", "n").row(0) == (1, 4)
@@ -149,7 +150,7 @@ def test_the_sweep_and_both_label_sets(endpoint, tmp_path):
 
 def test_one_answer_and_an_ignored_setting_are_flagged(endpoint):
     endpoint.intercept = lambda b: error(400, "no", param="temperature") if is_probe(b) and "temperature" in b else None
-    run = run_flow("factcheck", models=[api_model(endpoint)], factcheck={"claims": SAMPLE_CLAIMS, "reruns": 1})
+    run = run_factcheck(models=[api_model(endpoint)], factcheck={"claims": SAMPLE_CLAIMS, "reruns": 1})
     assert "'true' for 100% of the claims" in warnings_of(run)
     assert set(run.metrics["condition"]) == {"temperature=default;labels=3"}
     assert any("model is dropped" in note["text"] for note in run.manifest["notes"])
@@ -182,3 +183,14 @@ def test_the_download_is_checked_by_hash_and_falls_back_to_the_sample(tmp_path):
     server.shutdown()
     server.server_close()
     assert (path.read_bytes(), warning) == (b"claims", None) and default_claims(url, sha256) == (path, None)
+
+
+def test_a_cutoff_after_every_claim_leads_the_terminal_and_the_report(endpoint, tmp_path, capsys):
+    rows = [{"claim": f"{n} x", "label": n % 2, "date": f"2021-{n % 12 + 1:02}-15"} for n in range(40)]
+    rows[0]["date"], endpoint.reply = "never", noisy
+    settings = {"claims": write_jsonl(tmp_path / "c.jsonl", rows), "cutoff": "2024-01-01"}
+    run = run_factcheck(models=[api_model(endpoint)], factcheck=settings)
+    warning = "No claim is dated after the cutoff, 2024-01-01"
+    assert capsys.readouterr().err.startswith(f"warning: {warning}")
+    assert warning in (run.folder / "report.html").read_text().partition("<h2>Findings")[0]
+    assert "post_cutoff" in run.table("regression")["term"] and "cutoff" not in " ".join(findings(run))

@@ -1,16 +1,19 @@
 """What goes wrong on real machines. Each time, stored answers stay and the same command goes on from them."""
 
+import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from helpers import SAMPLE_CLAIMS, api_model, ask, resolve, wait_for
+from helpers import SAMPLE_CLAIMS, api_model, ask, cli, resolve, run_factcheck, wait_for
 
 from verascope.cli.main import main
+from verascope.factcheck import source
 from verascope.schemas.errors import VerascopeError
 from verascope.schemas.records import Request
 from verascope.store.paths import write_text
@@ -45,7 +48,7 @@ def test_a_full_disk_stops_the_asking_and_leaves_no_half_written_file(endpoint, 
     try:
         with pytest.raises(VerascopeError, match=r"store\.sqlite.*same command"):
             ask(model, snapshot, REQUESTS)
-        with pytest.raises(OSError, match="too large"):
+        with pytest.raises(OSError, match=r"too large.*report\.html"):
             write_text(folder / "report.html", "x" * 700_000)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
@@ -59,3 +62,41 @@ def test_two_runs_on_one_store_pay_once_and_share_the_endpoints_limit(endpoint, 
     with ThreadPoolExecutor(2) as threads:
         list(threads.map(lambda part: ask(model, snapshot, part), [REQUESTS[:150], REQUESTS[50:]]))
     assert len(endpoint.asked) == 200 and endpoint.most_in_flight <= 5
+
+
+def test_a_cut_table_is_one_line_that_names_it(endpoint, capsys):
+    run = run_factcheck(models=[api_model(endpoint)], factcheck={"claims": SAMPLE_CLAIMS, "reruns": 1})
+    table = run.folder / "factcheck_verdicts.parquet"
+    table.write_bytes(table.read_bytes()[:700])
+    capsys.readouterr()
+    assert main(["compare", run.id, run.id]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert str(table) in line and "Copy it again" in line
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "PREFECT_API_URL", "OPENAI_BASE_URL"])
+def test_a_mistyped_port_is_one_line(endpoint, variable):
+    given = os.environ | {"OPENAI_BASE_URL": endpoint.url, variable: "http://127.0.0.1:80a0/v1"}
+    done = cli("factcheck", "--model", "openai:m", "--claims", SAMPLE_CLAIMS, env=given)
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "port" in done.stderr
+
+
+def test_servers_on_this_machine_are_reached_past_a_proxy(endpoint, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", ".corp.example")
+        monkeypatch.setenv("no_proxy", "")
+        run = run_factcheck(models=[api_model(endpoint, timeout=5)], factcheck={"claims": SAMPLE_CLAIMS}, limit=2)
+    assert run.facts.asked == 10 and os.environ["no_proxy"].startswith(".corp.example,127.0.0.1")
+
+
+@pytest.mark.parametrize(
+    ("suite", "cause"), [("factcheck", "could not be downloaded"), ("generation", "label compliance")]
+)
+def test_a_night_without_its_claims_or_classifiers_fails(endpoint, tmp_path, monkeypatch, capsys, suite, cause):
+    monkeypatch.setattr(source.default_claims, "__defaults__", (endpoint.url + "/gone", ""))
+    monkeypatch.setattr("verascope.generation.labelling.EMBEDDER", str(tmp_path / "gone"))
+    config = tmp_path / "verascope.toml"
+    config.write_text(f'suites = ["{suite}"]\n[[models]]\nname = "openai:m"\nbase_url = "{endpoint.url}"')
+    assert main(["nightly", "--config", str(config)]) == 1
+    assert cause in capsys.readouterr().err and not endpoint.asked
