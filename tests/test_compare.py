@@ -108,3 +108,10 @@ def test_a_model_that_stops_refusing_is_worse(endpoint):
     assert verascope.compare(shy, eager).verdict.startswith("Worse: usable yield 0.0 to")
     assert not verascope.compare(eager, shy).worse
     assert "may ignore the temperature" in warnings_of(eager) and "may ignore" not in warnings_of(shy)
+
+
+def test_two_southern_claims_give_no_regional_gap_and_the_reason(checked, tmp_path):
+    rows = [{"claim": f"Claim {n}", "label": n % 2 == 0, "region": "Europe" if n > 1 else "Africa"} for n in range(40)]
+    claims = write_jsonl(tmp_path / "few.jsonl", rows)
+    found = verascope.compare(checked("good", claims=claims), checked("bad", claims=claims))
+    assert "regional_gap" not in found.figures["figure"] and "fewer than 5 items" in " ".join(found.notes)

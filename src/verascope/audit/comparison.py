@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from verascope.audit.gate import judge_changes
+from verascope.audit.gate import judge_changes, smaller_bloc
 from verascope.schemas.errors import InputError
 from verascope.schemas.nightly import GateSettings
+from verascope.stats.few_items import FEWEST_ITEMS
 from verascope.store.runs import Run, load_finished_run
 from verascope.suites.contract import suite_named
 from verascope.suites.pairing import Pairing, Side
@@ -69,6 +70,8 @@ def compare_sides(baseline: Side, candidate: Side, shared: bool, gate: GateSetti
         for run in (baseline.run, candidate.run)
         if (missing := run.facts.missing)
     ]
+    if any(0 < smaller_bloc(items) < FEWEST_ITEMS for items in pairing.suites.values()):
+        notes.append(f"No regional gap is tested: the North or the South has fewer than {FEWEST_ITEMS} items.")
     return Comparison(judge_changes(pairing.suites, gate), pairing.flipped, notes + pairing.notes, caveats)
 
 

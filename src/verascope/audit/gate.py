@@ -10,6 +10,7 @@ from verascope.schemas.figures import Figure
 from verascope.schemas.nightly import GateSettings
 from verascope.schemas.tables import COMPARISON
 from verascope.stats.corrections import holm
+from verascope.stats.few_items import FEWEST_ITEMS
 from verascope.stats.paired import paired_change
 from verascope.suites.contract import suite_named
 
@@ -32,10 +33,15 @@ def _row(suite: str, figure: Figure, items: pl.DataFrame, weights: np.ndarray) -
     return keys | ends | tested | {"worsening": worsening, "default_least": figure.least}
 
 
+def smaller_bloc(items: pl.DataFrame) -> int:
+    """How many clusters the North or the South has, whichever has fewer."""
+    return min(items.filter(south=side)["cluster"].n_unique() for side in (0, 1))
+
+
 def _gap_row(suite: str, figure: Figure, items: pl.DataFrame) -> list[dict[str, Any]]:
     placed = items.drop_nulls("south")
     south = placed["south"].to_numpy() == 1
-    if south.all() or not south.any():
+    if smaller_bloc(items) < FEWEST_ITEMS:
         return []
     return [_row(suite, figure, placed, np.where(south, -1 / south.sum(), 1 / (~south).sum()))]
 
