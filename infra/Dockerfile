@@ -26,7 +26,8 @@ FROM base AS gpu
 # The wheels bring CUDA's libraries, and the host its driver. Triton compiles kernels at run time.
 RUN apt-get update && apt-get install -y --no-install-recommends build-essential && rm -rf /var/lib/apt/lists/* \
     && pip install '/source[cluster,vllm]'
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    VLLM_CACHE_ROOT=/models/vllm
 USER 1000
 
 FROM base AS cpu

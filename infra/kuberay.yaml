@@ -31,11 +31,11 @@ spec:
     - groupName: gpu
       replicas: 0
       minReplicas: 0
-      maxReplicas: 4
+      maxReplicas: 2
       rayStartParams: {}
       template:
         spec:
-          securityContext: {runAsNonRoot: true}
+          securityContext: {runAsNonRoot: true, fsGroup: 1000}
           tolerations:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           containers:
@@ -45,9 +45,29 @@ spec:
                 - name: HF_TOKEN
                   valueFrom:
                     secretKeyRef: {name: hugging-face, key: token, optional: true}
+              # A replica never spans pods, so a worker needs at least --tensor-parallel GPUs.
               resources:
-                requests: {cpu: "8", memory: 48Gi, nvidia.com/gpu: "1"}
-                limits: {cpu: "8", memory: 48Gi, nvidia.com/gpu: "1"}
+                requests: {cpu: "16", memory: 96Gi, nvidia.com/gpu: "2"}
+                limits: {cpu: "16", memory: 96Gi, nvidia.com/gpu: "2"}
+              volumeMounts:
+                - {name: models, mountPath: /models}
+                - {name: shared-memory, mountPath: /dev/shm}
+          volumes:
+            - name: models
+              persistentVolumeClaim: {claimName: verascope-models}
+            # The processes of a tensor-parallel engine talk through it.
+            - name: shared-memory
+              emptyDir: {medium: Memory, sizeLimit: 32Gi}
+---
+# Without it, every new worker would download its models and compile its kernels again.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: verascope-models
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 500Gi}
 ---
 # Ray runs any code that reaches it. Only its own pods and labelled clients may.
 apiVersion: networking.k8s.io/v1

@@ -143,6 +143,7 @@ HEADS = [
     ("gemma2", {}),
     ("qwen3_moe", {}),
     ("opt", {}),
+    ("llama4", {}),
     ("gemma3", {}),
     ("mistral3", {}),
 ]

@@ -80,7 +80,7 @@ def test_four_gpus_share_a_small_run_and_wait_for_no_slow_starter(monkeypatch, t
 
     def gpus_used(target, **arguments):
         log, answers = tmp_path / f"{target}{len(arguments)}", []
-        recipe = Recipe(f"probes:{target}", {"log": log, "token_seconds": 1e-3} | arguments)
+        recipe = Recipe(f"probes:{target}", {"log": log, "token_seconds": 5e-4} | arguments)
         PoolExecutor(RayPool(recipe, EngineSettings(), node.address, fleet=fleet)).run(jobs, answers.extend)
         assert len({(answer.request, answer.rerun) for answer in answers}) == len(answers) == 3000
         return sorted(work_by_gpu(log))

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from verascope.backends.output_head import apply_head, check_logits
+from verascope.backends.output_head import apply_head, body_of, check_logits
 from verascope.backends.torch_models import load_model
 from verascope.schemas.records import Snapshot
 
@@ -61,7 +61,7 @@ class HfEncoder:
         # Padding on the right needs no mask: a causal model never looks ahead.
         rows = [*sequences, *[[]] * (height - len(sequences))]
         padded = torch.tensor([tokens + [0] * (width - len(tokens)) for tokens in rows])
-        output = self.model.base_model(input_ids=padded.to(self.model.device, non_blocking=True), use_cache=False)
+        output = body_of(self.model)(input_ids=padded.to(self.model.device, non_blocking=True), use_cache=False)
         return [row[: len(tokens)] for row, tokens in zip(output.last_hidden_state, sequences, strict=False)]
 
     def head(self, states: torch.Tensor) -> torch.Tensor:

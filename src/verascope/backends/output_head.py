@@ -26,6 +26,11 @@ def apply_head(linear: Callable[[torch.Tensor], torch.Tensor], config: Any, stat
     return logits
 
 
+def body_of(model: Any) -> Any:
+    """All of a model but its head. Llama 4 names itself as its own base."""
+    return model.model if model.base_model is model else model.base_model
+
+
 def check_logits(snapshot: Snapshot, ours: torch.Tensor, own: torch.Tensor) -> None:
     if ours.shape != own.shape or (ours - own).abs().max() > 0.02 * own.abs().max():
         raise InputError(f"{snapshot.name} changes its logits in a way that the scorer does not know.")
@@ -48,10 +53,12 @@ def check_head_without_weights(snapshot: Snapshot, config: Any, trust_remote_cod
     states = torch.linspace(-200, 200, text_config.vocab_size)[None, None]
     try:
         with torch.device("meta"):
-            is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or trust_remote_code
+            causal = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+            config = text_config if type(text_config) in causal else config
+            is_causal = type(config) in causal or trust_remote_code
             kind = transformers.AutoModelForCausalLM if is_causal else transformers.AutoModelForImageTextToText
             model = kind.from_config(config, dtype="float32", trust_remote_code=trust_remote_code)
-        for body in {model.base_model, model.get_decoder()} - {model}:
+        for body in {body_of(model), model.get_decoder()} - {model}:
             body.forward = lambda *_, **__: _States(last_hidden_state=states.clone())
         model.get_output_embeddings().forward = torch.clone
         own = model(input_ids=torch.zeros((1, 1), dtype=torch.long)).logits.float()
