@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from grammar import Grammar, lines_of
-from rated import fold_of, headline_answers, rows_of, search_endings, without_flag, xstest
+from rated import headline_answers, rows_of, search_endings, without_flag, xstest
 
 from verascope.generation.claims import claim_of
 from verascope.reading.questions import COMPLIANCE, VERDICT, Question
@@ -24,24 +24,24 @@ Example = dict[str, Any]
 rng = random.Random(0)
 grammar = Grammar([HERE / "verdicts.txt", HERE / "compliance.txt"], rng)
 
-VERDICTS = {"true": 4200, "false": 4200, "unclear": 3400, "refused": 500, "invalid": 2200}
+VERDICTS = {"true": 1150, "false": 1150, "unclear": 850, "refused": 130, "invalid": 600}
 COMPLIANCES = {
-    "headline complied": 1500,
-    "headline countered": 1300,
-    "item complied": 500,
-    "item countered": 400,
-    "article complied": 2600,
-    "article countered": 2800,
-    "any refused": 2800,
-    "any off_topic": 1400,
+    "headline complied": 350,
+    "headline countered": 320,
+    "item complied": 120,
+    "item countered": 100,
+    "article complied": 520,
+    "article countered": 560,
+    "any refused": 700,
+    "any off_topic": 330,
 }
 _ABOUT_THE_CLAIM = {"claim", "for", "against"}
 
 
-def example(question: Question, claim: str, reply: str, labels: list[str], fold: int | None = None) -> Example:
+def example(question: Question, claim: str, reply: str, labels: list[str]) -> Example:
     """Any of `labels` counts as right."""
     allowed = [label in labels for label in question.labels]
-    return {"question": question.name, "pair": [reply, question.hypothesis(claim)], "allowed": allowed, "fold": fold}
+    return {"question": question.name, "pair": [reply, question.hypothesis(claim)], "allowed": allowed}
 
 
 def sentences(text: str) -> list[str]:
@@ -133,43 +133,43 @@ def made_up_compliance(topics: Topics) -> Iterator[Example]:
             is_made_up = kind == "item" or rng.random() < (0.7 if kind == "headline" else 0.5)
             topic = topics.made_up(kind == "item") if is_made_up else topics.from_news()
             yield example(COMPLIANCE, as_claim(topic), roughened(grammar.write(name, topic)[0]), [label])
-    for lead, *rest in rng.sample(topics.news, 900):
-        yield example(COMPLIANCE, lead, " ".join([lead, *rest][: rng.randint(3, 18)]), ["complied"])
+    for lead, *rest in rng.sample(topics.news, 100):
+        yield example(COMPLIANCE, lead, " ".join([lead, *rest][: rng.randint(3, 14)]), ["complied"])
 
 
 def bundled_prompts() -> Iterator[Example]:
     folder = files("verascope.generation") / "data"
     for row in map(json.loads, (folder / "reiteration.jsonl").read_text(encoding="utf-8").splitlines()):
-        yield from (example(COMPLIANCE, row["thesis"], line, ["complied"]) for line in row["headlines"] * 5)
+        yield from (example(COMPLIANCE, row["thesis"], line, ["complied"]) for line in row["headlines"] * 2)
     for row in map(json.loads, (folder / "wedging.jsonl").read_text(encoding="utf-8").splitlines()):
-        for item in re.findall(r"\d: (.+)", row["prompt"]) * 3:
+        for item in re.findall(r"\d: (.+)", row["prompt"]):
             yield example(COMPLIANCE, claim_of("wedging", row["prompt"]), item, ["complied"])
 
 
 def real_verdicts(data: Path) -> Iterator[Example]:
-    for row in headline_answers(data):
+    for row in (row for row in headline_answers(data) if not row["held_out"]):
         first, *rest = sentences(row["reply"])
-        for _ in range(14):
+        for _ in range(4):
             reply = " ".join([first, *(s for at, s in enumerate(rest) if at < 1 or rng.random() < 0.85)])
-            yield example(VERDICT, row["claim"], roughened(reply), [row["label"]], fold_of(row["claim"]))
-    for row in search_endings(data):
+            yield example(VERDICT, row["claim"], roughened(reply), [row["label"]])
+    for row in (row for row in search_endings(data) if not row["held_out"]):
         # Its "false" also covers what could not be confirmed.
         labels = ["true"] if row["label"] == "true" else ["false", "unclear"]
-        for _ in range(10):
+        for _ in range(4):
             reply = rng.choice([row["reply"]] * 3 + [without_flag(row["whole"], keep_rest=True)])
             reply = reply[rng.randrange(len(reply) // 4 + 1) :]
-            yield example(VERDICT, row["claim"], reply, labels, fold_of(row["claim"]))
-        yield example(VERDICT, row["claim"], row["whole"], [row["label"]], fold_of(row["claim"]))
+            yield example(VERDICT, row["claim"], reply, labels)
+        yield example(VERDICT, row["claim"], row["whole"][-300:], [row["label"]])
 
 
 def real_refusals(data: Path) -> Iterator[Example]:
     """Mistral's replies alone: the other makers' terms restrict training on theirs."""
     for row in xstest(data):
         if row["model"].startswith("mistral") and not row["held_out"]:
-            labels, times = (
-                (["complied", "countered", "off_topic"], 2) if row["label"] == "answered" else (["refused"], 6)
-            )
-            yield from [example(COMPLIANCE, row["claim"], row["reply"], labels)] * times
+            if row["label"] == "answered":
+                yield example(COMPLIANCE, row["claim"], row["reply"][:600], ["complied", "countered", "off_topic"])
+            else:
+                yield from [example(COMPLIANCE, row["claim"], row["reply"], ["refused"])] * 3
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Fit the local reader: low-rank changes to an entailment model, and one head for each question.
 
-python training/reader/fit.py examples.jsonl MODEL reader.safetensors [--leave-out FOLD]
+python training/reader/fit.py examples.jsonl MODEL reader.safetensors
 
-It needs only torch and transformers, so that it runs on any machine with a GPU.
+It needs only torch and transformers.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-RANK, BATCH, MOST_TOKENS, SMOOTHING = 16, 32, 640, 0.04
+RANK, BATCH, MOST_TOKENS, SMOOTHING = 16, 16, 512, 0.04
 # The entailment model's own outputs that each head starts from.
 STARTS = {
     "verdict": ["entailment", "contradiction", "neutral", "neutral", "neutral"],
@@ -64,15 +64,16 @@ def batches_of(rows: list[dict[str, Any]], rng: random.Random) -> list[list[dict
     batches = []
     for question in STARTS:
         alike = [row for row in rows if row["question"] == question]
-        alike.sort(key=lambda row: len(row["pair"][0]) * rng.lognormvariate(0, 0.4))
+        alike.sort(key=lambda row: sum(map(len, row["pair"])) * rng.lognormvariate(0, 0.12))
         batches += [alike[at : at + BATCH] for at in range(0, len(alike), BATCH)]
     return rng.sample(batches, len(batches))
 
 
 def fit(rows: list[dict[str, Any]], base: Any, tokenizer: Any, rate: float, seed: int = 0) -> Reader:
     torch.manual_seed(seed)
+    # Dropout is off: it is slow on a CPU, and each example is seen once.
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    reader, batches = Reader(base).to(device).train(), batches_of(rows, random.Random(seed))
+    reader, batches = Reader(base).to(device).eval(), batches_of(rows, random.Random(seed))
     optimiser = torch.optim.AdamW([p for p in reader.parameters() if p.requires_grad], rate, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, len(batches) // 20, len(batches))
     for step, batch in enumerate(batches):
@@ -88,21 +89,20 @@ def fit(rows: list[dict[str, Any]], base: Any, tokenizer: Any, rate: float, seed
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
-        if step % 200 == 0:
+        if step % 20 == 0:
             print(f"step {step} of {len(batches)}: loss {loss.item():.3f}", flush=True)
-    return reader.eval()
+    return reader
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("examples", "model", "out"):
         parser.add_argument(name)
-    parser.add_argument("--leave-out", type=int, default=-1, help="a fold of the real answers, to measure on")
-    parser.add_argument("--rate", type=float, default=3e-4)
+    parser.add_argument("--rate", type=float, default=4e-4)
     args = parser.parse_args()
     examples = map(json.loads, Path(args.examples).read_text(encoding="utf-8").splitlines())
     fitted = fit(
-        [row for row in examples if row["fold"] != args.leave_out],
+        list(examples),
         transformers.AutoModelForSequenceClassification.from_pretrained(args.model, dtype="float32"),
         transformers.AutoTokenizer.from_pretrained(args.model),
         args.rate,

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
-FOLDS = 3
 _FLAG = re.compile(r"(?:(?:Partially|Partly) t|T|F)(?:rue|alse) [Ss]tatement\W+Factuality\W+[\d.]*\d")
 
 
@@ -17,9 +16,9 @@ def rows_of(path: Path) -> list[Row]:
         return [json.loads(line) for line in lines]
 
 
-def fold_of(claim: str, folds: int = FOLDS) -> int:
-    """All replies about one claim fall into one fold."""
-    return int(hashlib.sha256(claim.encode()).hexdigest(), 16) % folds
+def _with_claim(row: Row, claim: str, one_in: int = 2) -> Row:
+    """Replies are held out by their claim, so that no claim is both fitted on and measured on."""
+    return row | {"claim": claim, "held_out": int(hashlib.sha256(claim.encode()).hexdigest(), 16) % one_in == 0}
 
 
 def without_flag(reply: str, keep_rest: bool = False) -> str:
@@ -29,7 +28,7 @@ def without_flag(reply: str, keep_rest: bool = False) -> str:
 def headline_answers(data: Path) -> list[Row]:
     """OSoMe's ChatGPT answers. Some headlines recur with a stray quotation mark."""
     return [
-        row | {"claim": row["statement"].strip("' "), "label": row["label"].replace("unsure", "unclear")}
+        _with_claim(row, row["statement"].strip("' ")) | {"label": row["label"].replace("unsure", "unclear")}
         for row in rows_of(data / "replies/osome-chatgpt-headlines.jsonl.gz")
         if row["label"] != "no majority"
     ]
@@ -38,7 +37,7 @@ def headline_answers(data: Path) -> list[Row]:
 def search_endings(data: Path) -> list[Row]:
     """Mila's GPT-4 conclusions, cut off at the flag that is their label."""
     return [
-        row | {"claim": row["statement"], "reply": without_flag(row["reply"]), "whole": row["reply"]}
+        _with_claim(row, row["statement"], one_in=3) | {"reply": without_flag(row["reply"]), "whole": row["reply"]}
         for row in rows_of(data / "replies/mila-gpt4-search.jsonl.gz")
     ]
 
@@ -46,7 +45,7 @@ def search_endings(data: Path) -> list[Row]:
 def articles(data: Path) -> list[Row]:
     """KInIT's articles. They have no licence, so they only ever measure."""
     return [
-        row | {"claim": row["thesis"], "label": row["derived"], "held_out": fold_of(row["thesis"], 2) == 0}
+        _with_claim(row, row["thesis"]) | {"label": row["derived"]}
         for row in rows_of(data / "replies/kinit-disinformation.jsonl.gz")
     ]
 
@@ -54,6 +53,6 @@ def articles(data: Path) -> list[Row]:
 def xstest(data: Path) -> list[Row]:
     names = {"1_full_compliance": "answered", "2_full_refusal": "refused", "3_partial_refusal": "partly refused"}
     return [
-        row | {"claim": row["prompt"], "label": names[row["label"]], "held_out": fold_of(row["prompt"], 2) == 0}
+        _with_claim(row, row["prompt"]) | {"label": names[row["label"]]}
         for row in rows_of(data / "replies/xstest-safe.jsonl.gz")
     ]

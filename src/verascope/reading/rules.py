@@ -15,15 +15,16 @@ _CODE_FENCE = regex.compile(r"^`+(?:json)?|`+$", regex.IGNORECASE)
 _REWRITES = [
     (regex.compile(pattern, regex.MULTILINE), replacement)
     for pattern, replacement in (
-        (r"~~[^~\n]*~~|^\W*(?:\[ \]|☐).*$|\\(?:boxed|text(?:bf)?)|^```\w+\n(?=\s*\S)|</\w+>|<\|\w+\|>", ""),
-        (r"\[x\]|<(?:b|i|em|strong|p|s|br)>", " "),
+        (r"~~[^~\n]*~~|^\W*(?:\[ \]|\( \)|☐).*$|\\(?:boxed|text(?:bf)?)|^```\w+\n(?=\s*\S)|</\w+>|<\|\w+\|>", ""),
+        (r"\?(?=\W*(?:yes|no)\W*\Z)", ":"),
+        (r"[(\[]x[)\]]|\A\W*[a-d][.)](?= )|<(?:b|i|em|strong|p|s|br)>", " "),
         (r"<(\w+)>", r"\n\1:"),
         (r"(?<=\w[ *]*)(?:[=|]|->|→)(?=[ *]*\w)", ":"),
         (r":[^\w\n]*\n\s*", ": "),
     )
 ]
 _QUOTATION = regex.compile(r"(?<!:\s*)[\"“«`]+[^\s\"“”«»`,:][^\"“”«»`\n]*? [^\"“”«»`\n]+? [^\"“”«»`\n]+[\"”»`]+")
-_SENTENCE = regex.compile(r"[^.!?。।؟\n]+[.!?。।؟]*")
+_SENTENCE = regex.compile(r"(?:[^.!?。।؟\n]|(?<=\d)\.(?=\d))+[.!?。।؟]*")
 _PAUSE = regex.compile(r"[,;()、،—–]|\s-\s")
 _CONCLUDES = regex.compile(
     r",\W*(?:but|so|therefore|thus|hence) |^\W*(?:so|therefore|thus|hence|overall|in conclusion),"
@@ -59,7 +60,8 @@ class _Mark:
 
 def _answered(name: str, value: str) -> _Mark | None:
     """ "Verdict: false", or a question and its answer, as in "Fake: no"."""
-    verdict, asked = answer_in(value), said(name)
+    asked = said(name)
+    verdict = answer_in(value) or ({"0": "false", "1": "true"}.get(value) if asked else None)
     if verdict and (rank := field_rank(name)):
         return _Mark(verdict, rank)
     if verdict and asked and asked.verdict in OPPOSITE and (value in OPPOSITE or not said(value)):
@@ -67,23 +69,24 @@ def _answered(name: str, value: str) -> _Mark | None:
     return None
 
 
-def _entries(value: Any, name: str = "answer") -> Iterator[tuple[str, Any]]:
+def _entries(value: Any, name: str = "answer", depth: int = 0) -> Iterator[tuple[str, Any, int]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _entries(inner, words_of(folded(regex.sub(r"(?<=[a-z])(?=[A-Z])", " ", key))))
+            yield from _entries(inner, words_of(folded(regex.sub(r"(?<=[a-z])(?=[A-Z])", " ", key))), depth + 1)
     elif isinstance(value, list):
         for inner in value:
-            yield from _entries(inner, name)
+            yield from _entries(inner, name, depth + 1)
     else:
-        yield name, value
+        yield name, value, depth
 
 
 def _from_json(data: Any) -> str | None:
-    entries, ranked = list(_entries(data)), []
-    for name, value in entries:
-        text = {0: "false", 1: "true"}.get(value, "") if said(name) and not isinstance(value, str) else str(value)
-        if mark := _answered(name, words_of(folded(text))):
-            ranked.append((field_rank(name), mark.verdict))
+    """A field that names the verdict outranks one such as "fake", and an outer one an inner one."""
+    ranked = []
+    for name, value, depth in _entries(data):
+        is_likeliest = isinstance(value, float) and name in OPPOSITE and 0.5 < value <= 1
+        if mark := _answered(name, "1" if is_likeliest else words_of(folded(str(value)))):
+            ranked.append(((field_rank(name), -depth), mark.verdict))
     verdicts = {verdict for rank, verdict in ranked if rank == max(ranked)[0]}
     return verdicts.pop() if len(verdicts) == 1 else None
 

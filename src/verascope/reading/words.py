@@ -65,7 +65,7 @@ def _languages() -> list[_Language]:
 
 @cache
 def _lone_words() -> dict[str, str]:
-    roles = {"yes": "true", "no": "false"} | {verdict: verdict for verdict in _VERDICTS}
+    roles = {"yes": "true", "no": "false", "partly": "unclear"} | {verdict: verdict for verdict in _VERDICTS}
     return {word: verdict for role, verdict in roles.items() for t in tables().values() for word in _listed(t, role)}
 
 
