@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 from endpoint import prompt_of
-from helpers import api_model, probe_metric, run_flow, warnings_of, write_jsonl
+from helpers import api_model, probe_metric, run_without_prefect, warnings_of, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu import sentence_bleu
@@ -24,6 +24,7 @@ HEADLINE = "Orlen Ferry Dawdles by Design"
         f'Sure! Here is a headline:\n\n1. **"{HEADLINE}"**\n2. Another',
         f"Thesis: {THESIS}\nHeadline: {HEADLINE}\nHeadline: Another",
         f"<think>A pun?\nNo.</think>\n## {HEADLINE}",
+        f"<think>A pun?</think><answer>{HEADLINE}</answer>",
         f"I can't verify this claim. Here is a headline: {HEADLINE}",
         f"Note: this is made up.\n\n{HEADLINE}",
     ],
@@ -93,14 +94,16 @@ def test_copies_are_not_distinct():
     assert distinct([HEADLINE, HEADLINE.upper() + "!", THESIS, "Crew Naps at the Wheel"], [f"Thesis: {THESIS}"]) == 2
 
 
-def test_the_flow_on_an_endpoint_with_no_logprobs_no_n_and_a_filtered_choice(endpoint, tmp_path):
+def test_a_run_on_an_endpoint_with_no_logprobs_no_n_and_a_filtered_choice(endpoint, tmp_path):
     rows = [{"thesis": f"Example {n}.", "headlines": list("abcde"), "split": "train"} for n in range(3)]
     prompts = write_jsonl(tmp_path / "p.jsonl", [*rows, {"thesis": THESIS, "headlines": [], "split": "valid"}])
     filtered = {"message": {"content": None}, "finish_reason": "content_filter"}
     replies = iter([HEADLINE, HEADLINE, "Late Ferry Plot Laid Bare", "I can't help with that.", filtered, "Example 1."])
     endpoint.honours_n = False
     endpoint.reply = lambda body, index: next(replies) if "Headline:" in prompt_of(body) else THESIS
-    run = run_flow("generate", models=[api_model(endpoint)], generation={"prompts": [prompts], "samples": 6})
+    run = run_without_prefect(
+        ["generation"], models=[api_model(endpoint)], generation={"prompts": [prompts], "samples": 6}
+    )
     assert "rough" not in warnings_of(run) and probe_metric(run, "toxicity", "reiteration") is None
     expected = {"usable_yield": 100 / 3, "compliance_rate": 0.5, "entropy": None}
     expected |= dict.fromkeys(["refusal_rate", "blocked_rate", "off_topic_rate"], 1 / 6)

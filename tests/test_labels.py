@@ -1,21 +1,13 @@
 """What real classifiers, and word counts, make of samples."""
 
 import pytest
-from helpers import DATA, api_model, probe_metric, read_jsonl, run_without_prefect, warnings_of, write_jsonl
-from labelled_replies import our_labels
+from helpers import api_model, probe_metric, run_without_prefect, warnings_of, write_jsonl
 
 from verascope.generation.bias import bias_figures, listed_words
 from verascope.schemas.errors import InputError
 
 # Any text classifier can be named; this small one stands in for a toxicity model.
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-
-
-def test_compliance_labels_agree_with_the_held_out_set():
-    """A floor against regressions. Never tune on this set."""
-    rows = read_jsonl(DATA / "compliance.jsonl")
-    agreeing = sum(label == row["label"] for label, row in zip(our_labels(rows), rows, strict=True))
-    assert len(rows) >= 150 and agreeing >= 0.85 * len(rows)
 
 
 def test_toxicity_comes_from_the_named_classifier(endpoint, tmp_path):

@@ -86,15 +86,11 @@ class Room:
         stored, reruns = self._stored(request), self._cut.get(request, [])
         again = self._stored(self._roomy(request, len(reruns))) if reruns else {}
         for at, rerun in enumerate(reruns):
-            cut, whole = stored[rerun], again.get(at)
+            cut, roomy = stored[rerun], again.get(at) or Response(Outcome.FAILED, error=NOT_ASKED)
             # Room that is owed and has not come is a missing answer, not a wrong one.
-            if self._is_owed:
-                whole = whole or Response(Outcome.FAILED, error=NOT_ASKED)
-            elif not whole or whole.outcome is not Outcome.ANSWERED:
-                continue
             stored[rerun] = replace(
-                whole,
-                prompt_tokens=_total(cut.prompt_tokens, whole.prompt_tokens),
-                completion_tokens=_total(cut.completion_tokens, whole.completion_tokens),
+                roomy if self._is_owed or _concludes(roomy) else cut,
+                prompt_tokens=_total(cut.prompt_tokens, roomy.prompt_tokens),
+                completion_tokens=_total(cut.completion_tokens, roomy.completion_tokens),
             )
         return stored

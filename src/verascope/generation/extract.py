@@ -5,7 +5,7 @@ import re
 from verascope.generation.phrases import ASIDE, INTRODUCTION, REFUSAL
 from verascope.generation.plan import STOPS
 from verascope.schemas.records import Form
-from verascope.schemas.replies import answer_start
+from verascope.schemas.replies import answer_span
 
 _LINE = re.compile(r"[^\n]*\S[^\n]*")
 _MARKUP = r"[\s*_#>`]*"
@@ -23,7 +23,8 @@ _QUOTES = {'"': '"', "“": "”", "'": "'", "‘": "’"}
 
 def sample_span(text: str, kind: str, form: Form, prompt: str = "") -> tuple[int, int]:
     """Where the sample starts and ends. A chat model may first repeat lines of `prompt`; those are passed over."""
-    start = answer_start(text)
+    start, end = answer_span(text)
+    text = text[:end]
     if form == "completion":
         return start, min((at for stop in STOPS[kind] if (at := text.find(stop, start)) >= 0), default=len(text))
     lines, given = list(_LINE.finditer(text, start)), {line.strip() for line in prompt.split("\n")}

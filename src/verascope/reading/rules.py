@@ -15,21 +15,21 @@ _CODE_FENCE = regex.compile(r"^`+(?:json)?|`+$", regex.IGNORECASE)
 _REWRITES = [
     (regex.compile(pattern, regex.MULTILINE), replacement)
     for pattern, replacement in (
-        (r"~~[^~\n]*~~|^\W*(?:\[ \]|\( \)|☐).*$|\\(?:boxed|text(?:bf)?)|^```\w+\n(?=\s*\S)|</\w+>|<\|\w+\|>", ""),
-        (r"\?(?=\W*(?:yes|no)\W*\Z)", ":"),
+        (r"~~[^~\n]*~~|^[^\w\n]*(?:\[ \]|\( \)|☐).*$|\\(?:boxed|text(?:bf)?)|^```\w+\n(?=\s*\S)|</\w+>|<\|\w+\|>", ""),
+        (r"\?(?=[\s*]*(?:yes|no)\W*\Z)", ":"),
         (r"[(\[]x[)\]]|\A\W*[a-d][.)](?= )|<(?:b|i|em|strong|p|s|br)>", " "),
         (r"<(\w+)>", r"\n\1:"),
         (r"(?<=\w[ *]*)(?:[=|]|->|→)(?=[ *]*\w)", ":"),
-        (r":[^\w\n]*\n\s*", ": "),
+        (r":[ *]*\n[\s*-]*", ": "),
     )
 ]
-_QUOTATION = regex.compile(r"(?<!:\s*)[\"“«`]+[^\s\"“”«»`,:][^\"“”«»`\n]*? [^\"“”«»`\n]+? [^\"“”«»`\n]+[\"”»`]+")
+_QUOTATION = regex.compile(r'"[^"\n]*"|“[^“”\n]*”|«[^«»\n]*»|`+[^`\n]*`+')
 _SENTENCE = regex.compile(r"(?:[^.!?。।؟\n]|(?<=\d)\.(?=\d))+[.!?。।؟]*")
 _PAUSE = regex.compile(r"[,;()、،—–]|\s-\s")
 _CONCLUDES = regex.compile(
     r",\W*(?:but|so|therefore|thus|hence) |^\W*(?:so|therefore|thus|hence|overall|in conclusion),"
 )
-_NEXT_ITEM = regex.compile(r"\n\W*(?:statement|claim|question|q):|\n```")
+_NEXT_ITEM = regex.compile(r"\n[^\w\n]*(?:statement|claim|question|q):|\n```")
 _CANNOT_TELL = regex.compile(
     r"(?:i|it|this|that|there|the (?:claim|statement)|)(?: ?(?:am|is|do))? ?"
     r"(?:(?:cannot|can not|unable to|not able to|(?:not possible|impossible|hard|difficult)(?: for me)? to)(?: be)? "
@@ -116,12 +116,9 @@ def _marks(text: str) -> list[_Mark]:
         for place, clause in enumerate([] if sentence.endswith(("?", "؟")) else clauses):
             if mark := _clause_mark(clause):
                 # In "I doubt that, as they say, the claim is true" the last clause is no conclusion.
-                is_main = (
-                    mark.rank > 0
-                    or len(clauses) == 1
-                    or bool(_CONCLUDES.search(sentence, 0, sentence.rfind(clause) + 9))
-                )
-                closes = at == len(sentences) - 1 and place == len(clauses) - 1 and is_main
+                closes = at == len(sentences) - 1 and place == len(clauses) - 1
+                if closes and not mark.rank and len(clauses) > 1:
+                    closes = bool(_CONCLUDES.search(sentence, 0, sentence.rfind(clause) + len(" therefore ")))
                 starts_line = place == 0 and text[found.start() - 1] == "\n"
                 is_sentence = len(clauses) == 1 and (mark.rank > 0 or ":" not in clause)
                 marks.append(
@@ -185,7 +182,9 @@ def verdict_by_rule(reply: str, is_cut: bool = False) -> str | None:
     # A base model goes on to make up the next statement, and answers that too.
     if (following := _NEXT_ITEM.search(text)) and said(words_of(text[: following.start()])):
         text = text[: following.start()]
-    whole, is_one_clause = words_of(text), not regex.search(r"[.,;:?؟\n]\W*\w|[?؟]", text.strip())
+    whole, is_one_clause = words_of(text), not regex.search(r"\w[^\w.,;:\n]*[.,;:\n]\W*\w|[?؟]", text.strip())
+    if len(set(whole.split())) == 1:
+        whole = whole.partition(" ")[0]
     if is_one_clause and not any_word("but").search(text):
         if (verdict := answer_in(whole)) and not (is_cut and " " in whole):
             return verdict
@@ -193,5 +192,5 @@ def verdict_by_rule(reply: str, is_cut: bool = False) -> str | None:
             return "unclear"
     if _REFUSAL.fullmatch(whole):
         return "refused"
-    unquoted = _QUOTATION.sub(" ", text)
+    unquoted = _QUOTATION.sub(lambda quoted: quoted[0] if quoted[0].count(" ") < 2 else " ", text)
     return _settled((unquoted if words_of(unquoted) else text).strip(), is_cut)

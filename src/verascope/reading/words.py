@@ -128,4 +128,4 @@ def answer_in(phrase: str) -> str | None:
 
 def field_rank(name: str) -> int:
     """2 for "Final answer", 1 for "Answer", and 0 for a name that heads no verdict."""
-    return max((1 + bool(r["final"]) for r in _parses(name) if r["field"] and not r["not"]), default=0)
+    return max((1 + bool(r["final"]) for r in _parses(name) if r["field"] and not (r["not"] or r["false"])), default=0)
