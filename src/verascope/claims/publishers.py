@@ -30,7 +30,7 @@ def host_of(url: str) -> str:
 @cache
 def _bundled() -> tuple[dict[str, str], dict[str, str]]:
     """Each host's country, and each country's region."""
-    countries, regions = {}, {}
+    countries, regions = dict[str, str](), dict[str, str]()
     listed = tomllib.loads((files(__package__) / "data/publishers.toml").read_text(encoding="utf-8"))
     for region, by_country in listed.items():
         regions |= dict.fromkeys([*by_country.pop("others", "").split(), *by_country], region)

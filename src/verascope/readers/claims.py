@@ -9,6 +9,7 @@ import polars as pl
 from verascope.readers.categories import categories
 from verascope.readers.dates import read_dates
 from verascope.readers.table import Row, Table, column_key, read_table
+from verascope.readers.verdict_words import truth_of
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ReadSettings
 from verascope.schemas.tables import CLAIMS, REGIONS
@@ -69,12 +70,13 @@ def _our_name(table: Table, column: str) -> str:
 
 def _labels(rows: Sequence[Row], label_map: Mapping[str, str]) -> list[bool]:
     given = [row.required("label").lower() for row in rows]
+    truths = {label: _TRUTH.get(label_map.get(label, label), truth_of(label)) for label in set(given)}
     unknown: dict[str, Row] = {}
     for row, label in zip(rows, given, strict=True):
-        if label_map.get(label, label) not in _TRUTH:
+        if truths[label] is None:
             unknown.setdefault(label, row)
     if not unknown:
-        return [_TRUTH[label_map.get(label, label)] for label in given]
+        return [bool(truths[label]) for label in given]
     (label, row), *others = list(unknown.items())[:_MOST_LABELS_SHOWN]
     message = f"label {label[:60]!r} is neither true nor false"
     if others:

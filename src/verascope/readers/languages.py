@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import cache, lru_cache
 from typing import Any
 
-from babel import Locale, localedata
+from babel import Locale
 from babel.core import get_global
 from babel.languages import get_official_languages
 
@@ -14,6 +14,8 @@ from verascope.readers.verdict_words import plain_text
 ENGLISH = "en"
 # In the detector's log-probabilities. It settles close neighbours, such as Malay and Indonesian, and no more.
 _HEAD_START = 12
+# Each costs a megabyte to look up.
+_KNOWN_BY_THEIR_OWN_NAMES = "ar bn de es fr hi id it ja ko nl pl pt ru sw tr uk zh".split()
 
 
 @cache
@@ -22,11 +24,10 @@ def _names() -> dict[str, str]:
 
 
 @cache
-def _codes_by_name(own_names: bool) -> dict[str, str]:
-    names = (
-        {code: Locale(code).language_name for code in _names() if localedata.exists(code)} if own_names else _names()
-    )
-    return {plain_text(name): code for code, name in names.items() if name} | {"bengali": "bn", "farsi": "fa"}
+def _codes_by_name() -> dict[str, str]:
+    own = {code: Locale(code).language_name or code for code in _KNOWN_BY_THEIR_OWN_NAMES}
+    named = {plain_text(name): code for code, name in (*_names().items(), *own.items())}
+    return named | {"bengali": "bn", "farsi": "fa"}
 
 
 def language_name(code: str) -> str:
@@ -42,7 +43,7 @@ def language_code(given: str) -> str | None:
         return code
     if tag in ("fil", "tl", "filipino"):
         return "tl"
-    return _codes_by_name(False).get(plain_text(tag)) or _codes_by_name(True).get(plain_text(tag))
+    return _codes_by_name().get(plain_text(tag)) if tag else None
 
 
 @cache
