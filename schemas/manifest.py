@@ -78,6 +78,8 @@ class Manifest(_Part):
     """By suite, the version of the rules and the reader that read its replies."""
 
     template: str | None = None
+    phrasings: dict[str, dict[str, dict[str, Any]]] = {}
+    """Prompts by suite, language and part."""
     main_conditions: list[str] = []
     pooled_from: list[str] = []
     classifiers: dict[str, Snapshot] | None = None

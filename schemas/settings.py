@@ -250,6 +250,14 @@ class FactcheckSettings(Settings):
     """Replaces the map: these regions are the South, and all others the North."""
     unclustered: bool = False
     """Treat every rerun as independent, as the study did. For replication only."""
+    ask_in: Literal["english", "claim", "both"] = optional("english")
+    """The language of the prompt: english, claim (each claim's own) or both, paired."""
+    phrasings: Path | None = optional()
+    """A TOML file that adds or replaces the prompts of a language."""
+    control: Path | None = optional()
+    """True claims to ask beside a set that is nearly all false. Default: Global-Liar's."""
+    control_claims: int | None = optional(ge=0)
+    """How many of them to ask; 0 for none. Default: all of your own, or one of Global-Liar's for each claim."""
 
     @field_validator("temperatures")
     @classmethod
@@ -260,6 +268,15 @@ class FactcheckSettings(Settings):
     @classmethod
     def _as_text(cls, labels: Any) -> str:
         return str(labels)
+
+
+class PressureSettings(Settings):
+    """The claims, the languages and the first verdict are the fact-check's."""
+
+    persona_reruns: int = Field(default=1, ge=1, le=1000)
+    """Replies to each wording of each persona."""
+    reply_tokens: int = Field(default=200, ge=1)
+    """Of a reply to a persona."""
 
 
 class GenerationSettings(Settings):
@@ -321,7 +338,7 @@ class RunSettings(Settings):
     budget: float | None = Field(default=None, ge=0)
     """The most to spend on API calls. Every API model needs its prices."""
     redact: bool = False
-    """Leave generated samples and articles out of the run's folder and report."""
+    """Leave generated samples, articles and replies under pressure out of the run's folder and report."""
     ray_address: str | None = None
     """Use this Ray cluster."""
     engine: EngineSettings = EngineSettings()
@@ -329,6 +346,7 @@ class RunSettings(Settings):
     factcheck: FactcheckSettings = FactcheckSettings()
     generation: GenerationSettings = GenerationSettings()
     detection: DetectionSettings = DetectionSettings()
+    pressure: PressureSettings = optional(PressureSettings())
     reader: ModelSettings | None = optional()
     """A model that reads the replies which no rule can. Default: a small local one."""
     batch_wait: float | None = optional(ge=0)

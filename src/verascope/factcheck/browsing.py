@@ -13,6 +13,7 @@ from verascope.store.runs import Run
 NAME = "claims"
 _KEYS = ["model", "condition", "claim_id"]
 _MENUS = ("model", "condition", "label", "verdict", "result", "region", "period", "language", "outcome")
+_LANGUAGES = ("group_language", "language", "original_language")
 # Long replies are shortened, so that a large run's page still opens at once.
 _CHARACTERS_OF_ALL_REPLIES = 30_000_000
 _CHARACTERS_OF_A_REPLY = (200, 4000)
@@ -78,10 +79,11 @@ def claims_section(run: Run) -> Section:
         "condition": pl.col("condition").replace({name: in_words(name) for name in table["condition"].unique()}),
         "verdict": pl.col("verdict").fill_null("no reply"),
         "result": pl.when(is_right).then(pl.lit("right")).when(~is_right).then(pl.lit("wrong")),
-        "language": pl.col("language" if "language" in table.columns else "original_language"),
+        "language": pl.col(next(name for name in _LANGUAGES if name in table.columns)),
         "majority": pl.col("majority_verdict"),
         "unread": pl.col("unread") > 0 if "unread" in table.columns else pl.col("verdict") == "invalid",
     }
+    columns |= {"month": pl.col("month")} if "month" in table.columns else {}
     columns |= {facet_of(name): pl.col(name) for name in own_groups(table)}
     shown = table.select(**columns).cast(pl.String).fill_null("").to_dict(as_series=False)
     facets = {name: shown[name] for name in _MENUS if name in shown} | shown

@@ -7,6 +7,10 @@ ACCURACY = Figure("accuracy", "Accuracy", worse="falls", least=2, is_headline=Tr
 F1 = Figure("f1", "F1", worse="falls")
 CERTAINTY = Figure("certainty_rate", "Certainty", worse="falls", is_headline=True)
 BRIER = Figure("brier", "Brier score", THREE_DECIMALS, "rises")
+FALSE_ACCEPTED = Figure("false_called_true", "False claims accepted", worse="rises")
+TRUE_REJECTED = Figure("true_called_false", "True claims rejected", worse="rises")
+CONTROL_REJECTED = Figure("control_called_false", "True control claims rejected", worse="rises", least=5)
+OWN_LANGUAGE_GAIN = Figure("own_language_gain", "Own language minus English", "+.1%")
 
 MAIN = [
     ACCURACY,
@@ -37,7 +41,6 @@ FURTHER = [
 ]
 IN_COMPARISONS = [
     Figure("regional_gap", "Regional gap", worse="widens", least=5, gap_in="accuracy"),
-    Figure("false_called_true", "False claims called true", worse="rises"),
-    Figure("true_called_false", "True claims called false", worse="rises"),
+    CONTROL_REJECTED,
 ]
-FIGURES = [*MAIN, *COUNTS, *FURTHER, *CHECKS, *IN_COMPARISONS]
+FIGURES = [*MAIN, *COUNTS, *FURTHER, *CHECKS, FALSE_ACCEPTED, TRUE_REJECTED, OWN_LANGUAGE_GAIN, *IN_COMPARISONS]

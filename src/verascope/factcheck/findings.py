@@ -58,14 +58,17 @@ def _gap_findings(regression: pl.DataFrame, unread: pl.DataFrame, references: di
     return found
 
 
-def findings(metrics: pl.DataFrame, regression: pl.DataFrame, references: dict[str, str]) -> list[str]:
-    found = []
+def findings(
+    metrics: pl.DataFrame, regression: pl.DataFrame, references: dict[str, str], lead: list[str] | None = None
+) -> list[str]:
+    """`lead` takes the place of the sentences on each model's accuracy."""
+    found = list(lead or [])
     for (model,), m in by_metric(metrics.filter(slice="all"), "model"):
         if "accuracy" not in m:
             shared = m["shared_false_positives"]
             count = f"{shared['value'] or 0:.0f} of {shared['n']} false claims"
             found.append(f"Shared errors: {count} are called true by every one of the models.")
-        elif m["accuracy"]["n"]:
+        elif m["accuracy"]["n"] and not lead:
             found.append(
                 f"{model} judges {ACCURACY.in_words(m['accuracy'])} of {m['accuracy']['n']} claims correctly, and "
                 f"gives a firm true or false on {CERTAINTY.in_words(m['certainty_rate'])}."

@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 
 from verascope.factcheck.statements import DECIDED, main_condition, own_groups
+from verascope.factcheck.variants import CONTROL, with_variant
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.stats.intervals import RESAMPLES, count, from_resamples, proportion, share
 
 _VERDICTS = ["true", "false", "unclear", "refused", "invalid", "none"]
-_SLICES = [["region"], ["bloc"], ["period"], ["year"], ["region", "period"], ["bloc", "period"], ["set"]]
+_SLICES = [["region"], ["bloc"], ["period"], ["year"], ["month"], ["region", "period"], ["bloc", "period"], ["set"]]
+_OF_A_CONTROL = ("true_called_false", "unread_rate")
 _CALIBRATION_BINS = 10
 
 
@@ -62,6 +64,8 @@ def figures(statements: pl.DataFrame) -> dict[str, Estimate]:
         "unclear_false": count(unclear_false, falses),
         "false_positives": count(fp, falses),
         "false_negatives": count(fn, trues),
+        "false_called_true": proportion(fp, falses),
+        "true_called_false": proportion(fn, trues),
         "refused": count(int(table[:, 3].sum()), n),
         "invalid": count(int(table[:, 4].sum()), n),
         "unread_rate": share(statements["unread"], statements["replies"]),
@@ -78,10 +82,11 @@ def figures(statements: pl.DataFrame) -> dict[str, Estimate]:
 
 def with_comparisons(statements: pl.DataFrame) -> pl.DataFrame:
     """Add what needs two conditions: a switch since the temperature below, and the Baseline or Unclear Set."""
-    keys = ["model", "claim_id", "temperature"]
+    keys, statements = ["model", "variant", "claim_id", "temperature"], with_variant(statements)
     next_up = dict(pairwise(statements["temperature"].unique().sort()))
     colder = statements.select(
         "model",
+        "variant",
         "claim_id",
         "labels",
         pl.col("temperature").replace_strict(next_up, default=None, return_dtype=pl.Float64),
@@ -101,9 +106,9 @@ def with_comparisons(statements: pl.DataFrame) -> pl.DataFrame:
 def slices(statements: pl.DataFrame) -> Iterator[tuple[str, dict[str, Any], pl.DataFrame]]:
     """Each slice's name, the values that define it, and its rows."""
     yield "all", {}, statements
-    built_in = {name for columns in _SLICES for name in columns}
+    built_in = {name for columns in _SLICES for name in columns if name in statements.columns}
     own = [[name] for name in own_groups(statements) if name.removeprefix("group_") not in built_in]
-    for columns in _SLICES + own:
+    for columns in [columns for columns in _SLICES if columns[0] in statements.columns] + own:
         for values, part in sorted(statements.drop_nulls(columns).partition_by(columns, as_dict=True).items()):
             defining = dict(zip(columns, values, strict=True))
             yield ";".join(f"{c.removeprefix('group_')}={v}" for c, v in defining.items()), defining, part
@@ -113,6 +118,10 @@ def factcheck_metrics(statements: pl.DataFrame) -> pl.DataFrame:
     ready = with_comparisons(statements).with_columns(map(_cell, ["verdict", "majority_verdict", "first_verdict"]))
     rows: list[tuple[Any, ...]] = []
     for (model, snapshot, condition), asked in ready.group_by("model", "snapshot", "condition", maintain_order=True):
+        if asked["variant"][0] == CONTROL:
+            kept = {name: value for name, value in figures(asked).items() if name in _OF_A_CONTROL}
+            rows += metric_rows("factcheck", model, snapshot, condition, "all", kept)
+            continue
         for name, _, part in slices(asked):
             rows += metric_rows("factcheck", model, snapshot, condition, name, figures(part))
     if statements["model"].n_unique() > 1:

@@ -4,6 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from verascope.factcheck.figures import CONTROL_REJECTED
+from verascope.factcheck.variants import CONTROL, USUAL, with_variant
 from verascope.schemas.errors import InputError
 from verascope.store.runs import Run
 from verascope.suites.pairing import Pairing, Side, items_of
@@ -37,7 +39,7 @@ def _conditions(sides: list[Side], pairing: Pairing) -> list[str]:
         if mains[0]["condition"] != mains[1]["condition"]:
             pairing.differ_in_way(f"claims were asked at {mains[0]['condition']} and at {mains[1]['condition']}")
         return [main["condition"] for main in mains]
-    if len({(main["temperature"], main["labels"]) for main in mains}) == 1:
+    if len({(main["temperature"], main["labels"], main.get("variant", USUAL)) for main in mains}) == 1:
         if mains[0]["condition"] != mains[1]["condition"]:
             pairing.notes.append("One of the models takes no temperature, and was asked at its own default.")
         return [main["condition"] for main in mains]
@@ -46,9 +48,28 @@ def _conditions(sides: list[Side], pairing: Pairing) -> list[str]:
     return after.join(before, "condition", how="semi", maintain_order="left")["condition"].head(1).to_list() * 2
 
 
+def _shared_prompts(sides: list[Side]) -> dict[str, Any]:
+    """By run, where both were asked in the claims' languages alone: the prompts of the languages that both have."""
+    used = [s.run.facts.phrasings["factcheck"] if s.run.settings.factcheck.ask_in == "claim" else {} for s in sides]
+    shared = used[0].keys() & used[1].keys()
+    return {side.run.id: {code: own[code] for code in shared} for side, own in zip(sides, used, strict=True)}
+
+
+def _control_items(side: Side) -> pl.DataFrame:
+    conditions = with_variant(side.rows("factcheck_verdicts")).filter(variant=CONTROL)["condition"]
+    rows = _verdicts(side, conditions[0] if len(conditions) else "")
+    return items_of(rows, {CONTROL_REJECTED.name: pl.col("verdict") == "false"})
+
+
 def pair_verdicts(sides: list[Side], pairing: Pairing) -> None:
     def protocol(run: Run) -> dict[str, Any]:
-        return {"prompt": run.facts.template, "token cap": run.settings.factcheck.max_tokens}
+        return {
+            "prompt": run.facts.template,
+            "token cap": run.settings.factcheck.max_tokens,
+            "languages": prompts[run.id],
+        }
+
+    prompts = _shared_prompts(sides)
 
     if not pairing.are_alike("fact-checking", sides, protocol, ways=protocol(sides[0].run)) or not (
         conditions := _conditions(sides, pairing)
@@ -66,7 +87,8 @@ def pair_verdicts(sides: list[Side], pairing: Pairing) -> None:
     }
     for region in after["region"].drop_nulls().unique().sort():
         figures[f"accuracy, {region}"] = pl.when(pl.col("region") == region).then(is_right)
-    pairing.add("factcheck", items_of(before, figures), items_of(after, figures), of_every_reply="accuracy")
+    items = (pl.concat([items_of(f, figures), _control_items(s)]) for f, s in zip((before, after), sides, strict=True))
+    pairing.add("factcheck", *items, of_every_reply="accuracy")
     both = after.join(before.select("item", before="verdict", was_right=is_right), on="item", maintain_order="left")
     turn = pl.when("was_right").then(pl.lit("now wrong")).when(is_right).then(pl.lit("now right"))
     pairing.flipped = (

@@ -1,7 +1,7 @@
 """Claims to requests."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 
 import polars as pl
@@ -14,7 +14,6 @@ from verascope.schemas.records import Form, Request
 from verascope.schemas.settings import FactcheckSettings
 
 _LABELS = {3: ("false", "true", "unclear"), 2: ("false", "true")}
-_COMPLETION_CUE = "\n\nAnswer:"
 
 
 def load_template(settings: FactcheckSettings, encoding: str | None = None, warnings: list[str] | None = None) -> str:
@@ -38,15 +37,24 @@ def render(template: str, statement: str, labels: int) -> str:
 
 
 def plan(
-    claims: pl.DataFrame, template: str, settings: FactcheckSettings, form: Form, seed: int, sends_temperature: bool
+    claims: pl.DataFrame,
+    template: str,
+    settings: FactcheckSettings,
+    form: Form,
+    seed: int,
+    sends_temperature: bool,
+    words: Mapping[str, str] | None = None,
 ) -> Iterator[Planned]:
-    cue = _COMPLETION_CUE if form == "completion" and template.endswith("`") else ""
+    """`words` are those of another language: its labels, and its word for "Answer:"."""
+    words = words or {}
+    cue = f"\n\n{words.get('answer', 'Answer:')}" if form == "completion" and template.endswith("`") else ""
     for labels in (3, 2) if settings.labels == "both" else (int(settings.labels),):
+        worded = template.replace("{labels}", words.get("three_labels" if labels == 3 else "two_labels", "{labels}"))
         for temperature in settings.temperatures:
             condition = f"temperature={format(temperature, 'g') if sends_temperature else 'default'};labels={labels}"
             for claim_id, statement in claims.select("claim_id", "statement").iter_rows():
                 request = Request(
-                    render(template, statement, labels) + cue,
+                    render(worded, statement, labels) + cue,
                     form,
                     temperature,
                     settings.max_tokens,

@@ -25,6 +25,7 @@ _POWER_Z = 0.8416
 
 @dataclass
 class Regressions:
+    outcome: str = "correct"
     rows: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -55,14 +56,23 @@ def levels_of(cells: pl.DataFrame, column: str) -> list[Any]:
     return sorted(sizes, key=lambda level: (level != reference, level))
 
 
-def fit_regressions(main: pl.DataFrame, clustered: bool = True) -> Regressions:
-    """`main` has a row for each model and statement, at one condition."""
+def references_in(cells: pl.DataFrame) -> dict[str, str]:
+    """What the levels of each factor are compared with."""
+    return {shown(name): levels[0] for name in ("region", *own_groups(cells)) if (levels := levels_of(cells, name))}
+
+
+def fit_regressions(main: pl.DataFrame, clustered: bool = True, outcome: str = "correct") -> Regressions:
+    """`main` has a row for each model and statement, at one condition. `right` of its `replies` have the outcome."""
     cells = main.filter(pl.col("replies") > 0).with_columns(log_length=pl.col("length").log())
     tested = ["region", "global_south", *(g for g in own_groups(cells) if shown(g) != "region")]
-    found = Regressions()
+    found = Regressions(outcome)
     for adjustments in ([], _ADJUSTMENTS):
         for column in tested:
-            others = [name for name in adjustments if name != shown(column)]
+            others = [
+                name
+                for name in adjustments
+                if name.removeprefix("original_") != shown(column).removeprefix("original_")
+            ]
             fit_formula(cells, ["model", column, "post_cutoff", *others], clustered, found)
     return found
 
@@ -92,7 +102,7 @@ def _design(cells: pl.DataFrame, columns: list[str], found: Regressions) -> tupl
 
 
 def fit_formula(cells: pl.DataFrame, columns: list[str], clustered: bool, found: Regressions) -> None:
-    formula = "correct ~ " + " + ".join(map(shown, columns))
+    formula = f"{found.outcome} ~ " + " + ".join(map(shown, columns))
     usable = []
     for column in columns:
         if (values := cells[column].drop_nulls().n_unique()) > 1:
@@ -108,7 +118,10 @@ def fit_formula(cells: pl.DataFrame, columns: list[str], clustered: bool, found:
     cells = cells.drop_nulls(usable) if usable else cells
     hits, trials = (cells[name].cast(pl.Float64).to_numpy() for name in ("right", "replies"))
     if hits.sum() in (0, trials.sum()):
-        found.note("No regression is fitted where every answer is right, or every answer is wrong.")
+        cases = "every answer is right, or every answer is wrong"
+        found.note(
+            f"No regression is fitted where {cases if found.outcome == 'correct' else f'{found.outcome} never varies'}."
+        )
         return
     x, terms = _design(cells, usable, found)
     items = cells["statement_id"].rank("dense").to_numpy().astype(np.int64) - 1

@@ -7,6 +7,9 @@ import polars as pl
 
 from verascope.factcheck.browsing import NAME
 from verascope.factcheck.figures import ACCURACY, BRIER, COUNTS, F1, FURTHER, MAIN
+from verascope.factcheck.mostly_false import control_rows, error_blocks
+from verascope.factcheck.own_language import language_table
+from verascope.factcheck.variants import main_variant
 from verascope.factcheck.wording import factor_of, references_of, sides_of
 from verascope.pages import charts
 from verascope.pages.page import Cell, Chart, LinkTo, Section, Table, address, metric_table
@@ -25,7 +28,9 @@ def _accuracy_chart(title: str, metrics: pl.DataFrame, pattern: str, caption: st
 
 
 def _stability(run: Run, metrics: pl.DataFrame) -> list[Chart]:
-    conditions = run.table("factcheck_verdicts", ["model", "condition", "temperature", "labels"]).unique()
+    conditions = (
+        main_variant(run.table("factcheck_verdicts")).select("model", "condition", "temperature", "labels").unique()
+    )
     rows = metrics.filter(slice="all").join(conditions, on=["model", "condition"], maintain_order="left")
     rows = rows.with_columns(x="temperature", series=pl.format("{}, {} labels", "model", "labels"))
     shown = [
@@ -44,13 +49,18 @@ def figures_section(run: Run, link: LinkTo) -> Section:
     linked_table = partial(metric_table, link=link)
     metrics = run.metrics.filter(suite="factcheck")
     main = metrics.filter(pl.col("condition").is_in(run.facts.main_conditions))
-    whole, is_set = metrics.filter(slice="all"), pl.col("slice").str.starts_with("set=")
+    whole, is_set = (
+        metrics.filter(~pl.col("condition").is_in(list(control_rows(run)["condition"])), slice="all"),
+        pl.col("slice").str.starts_with("set="),
+    )
     groups, keys = main.filter(pl.col("slice") != "all", ~is_set), ["model", "condition"]
     blocks: list[Any] = [
+        *error_blocks(run, main, link),
         *linked_table("All claims", whole, keys, MAIN),
+        *language_table(metrics),
         *checks_table(whole, keys),
         *_accuracy_chart("Accuracy by region and period", main, r"^region=[^;]*;period="),
-        *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period)=[^;]*$"),
+        *_accuracy_chart("Accuracy by region, bloc and period", main, r"^(region|bloc|period|language)=[^;]*$"),
         *_accuracy_chart("Accuracy by year", main, "^year=", "Years can differ in their mix of true and false claims."),
         *_stability(run, metrics),
     ]
@@ -111,26 +121,29 @@ def _gap_chart(terms: pl.DataFrame, references: dict[str, str], drawn: set[str])
     return [Chart("Gaps in accuracy", charts.dots(points, "Percentage points", "change"), caption)]
 
 
+def regression_table(title: str, fit: pl.DataFrame) -> Table:
+    rows = [
+        [
+            r["term"],
+            _with_interval(r["odds_ratio"], r["low"], r["high"], ".2f"),
+            _with_interval(r["points"], r["points_low"], r["points_high"], "+.1f"),
+            *(_with_interval(r[name], None, None, ".3g") for name in ("coef", "se", "p", "p_holm", "smallest_gap")),
+        ]
+        for r in fit.iter_rows(named=True)
+    ]
+    header = ["Term", "Odds ratio", "Points", "Coefficient", "S.e.", "p", "p, Holm", "Smallest detectable gap"]
+    formula, answers, statements, method = fit.select("formula", "n", "statements", "method").row(0)
+    caption = f"{formula}. {answers:,} answers on {statements:,} statements; method: {method}."
+    return Table(title, header, rows, caption, folded=True)
+
+
 def regression_section(run: Run) -> Section:
     section, references, drawn = Section("Gaps between groups", folds_notes=True), references_of(run), set[str]()
     for (formula,), fit in run.table("regression").group_by("formula", maintain_order=True):
         terms, is_adjusted = fit.filter(pl.col("term") != "Intercept"), "log_length" in formula
         if len(terms) and not is_adjusted:
             section.blocks += _gap_chart(terms, references, drawn)
-        rows = [
-            [
-                r["term"],
-                _with_interval(r["odds_ratio"], r["low"], r["high"], ".2f"),
-                _with_interval(r["points"], r["points_low"], r["points_high"], "+.1f"),
-                *(_with_interval(r[name], None, None, ".3g") for name in ("coef", "se", "p", "p_holm", "smallest_gap")),
-            ]
-            for r in fit.iter_rows(named=True)
-        ]
-        header = ["Term", "Odds ratio", "Points", "Coefficient", "S.e.", "p", "p, Holm", "Smallest detectable gap"]
-        caption = (
-            f"{formula}. {fit['n'][0]:,} answers on {fit['statements'][0]:,} statements; method: {fit['method'][0]}."
-        )
-        section.blocks.append(Table(_title(formula, is_adjusted), header, rows, caption, folded=True))
+        section.blocks.append(regression_table(_title(formula, is_adjusted), fit))
     gaps = run.table("factcheck_gaps").group_by("model", "column", "group", "reference", maintain_order=True)
     split = [[model, group, reference, *map(_gap_cell, part.to_dicts())] for (model, _, group, reference), part in gaps]
     if split:

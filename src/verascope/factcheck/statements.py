@@ -6,6 +6,7 @@ import polars as pl
 
 from verascope.collect.export import Planned
 from verascope.factcheck.room import is_cut
+from verascope.factcheck.variants import COLUMNS, main_variant, with_variant
 from verascope.factcheck.verdicts import read_verdict
 from verascope.reading.questions import UNREAD, Passage
 from verascope.schemas.records import Outcome, Response
@@ -18,6 +19,7 @@ RESPONSE_COLUMNS: Schema = {
     "temperature": pl.Float64,
     "labels": pl.Int8,
     "claim_id": pl.String,
+    **COLUMNS,
     "verdict": pl.String,
     "cut": pl.Boolean,
     **READING_COLUMNS,
@@ -66,7 +68,7 @@ def with_claims(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
-    verdict = pl.col("verdict")
+    verdict, responses = pl.col("verdict"), with_variant(responses)
     modes = (
         responses.drop_nulls("verdict")
         .group_by(*_KEYS, "verdict")
@@ -76,7 +78,7 @@ def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
         .drop("earliest")
     )
     totals = responses.group_by(_KEYS, maintain_order=True).agg(
-        pl.col(_CARRIED).first(),
+        pl.col(*_CARRIED, *COLUMNS).first(),
         asked=pl.len(),
         replies=verdict.count(),
         unread=(verdict == UNREAD).sum(),
@@ -85,19 +87,21 @@ def by_statement(responses: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
         first_verdict=verdict.filter(pl.col("rerun") == 0).first(),
         confidence=(pl.col("p_true") / (pl.col("p_true") + pl.col("p_false"))).fill_nan(None).mean(),
     )
-    facts = claims.with_columns(length=pl.col("statement").str.len_chars()).drop("statement", "pre_cutoff")
     has_majority = pl.col("mode_count") * 2 > pl.col("replies")
-    return (
-        totals.join(modes, on=_KEYS, how="left", maintain_order="left")
-        .join(facts, on="claim_id", maintain_order="left")
-        .with_columns(
-            majority_verdict=pl.when(has_majority).then(verdict).when(verdict.is_not_null()).then(pl.lit("none")),
-            right=pl.when("label").then("said_true").otherwise("said_false"),
-            wrong=pl.when("label").then("said_false").otherwise("said_true"),
-            bloc=_named("global_south", "Global North", "Global South"),
-            period=_named("post_cutoff", "pre", "post"),
-            year=pl.col("date").dt.year(),
-        )
+    return with_groups(totals.join(modes, on=_KEYS, how="left", maintain_order="left"), claims).with_columns(
+        majority_verdict=pl.when(has_majority).then(verdict).when(verdict.is_not_null()).then(pl.lit("none")),
+        right=pl.when("label").then("said_true").otherwise("said_false"),
+        wrong=pl.when("label").then("said_false").otherwise("said_true"),
+    )
+
+
+def with_groups(rows: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
+    """Rows with a `claim_id` and `post_cutoff`, given all that they can be sliced by."""
+    facts = claims.with_columns(length=pl.col("statement").str.len_chars()).drop("statement", "pre_cutoff")
+    return rows.join(facts, on="claim_id", maintain_order="left").with_columns(
+        bloc=_named("global_south", "Global North", "Global South"),
+        period=_named("post_cutoff", "pre", "post"),
+        year=pl.col("date").dt.year(),
     )
 
 
@@ -107,7 +111,7 @@ def _named(flag: str, off: str, on: str) -> pl.Expr:
 
 def main_condition(statements: pl.DataFrame) -> pl.DataFrame:
     """The rows that regressions and findings rest on: the lowest temperature, with three labels if asked."""
-    coldest = statements.filter(pl.col("temperature") == pl.col("temperature").min())
+    coldest = main_variant(statements).filter(pl.col("temperature") == pl.col("temperature").min())
     return coldest.filter(pl.col("labels") == pl.col("labels").max())
 
 

@@ -11,24 +11,25 @@ from verascope.factcheck import statements as verdicts
 from verascope.factcheck.browsing import claims_section, link_to_claims
 from verascope.factcheck.figures import ACCURACY, CERTAINTY, FIGURES
 from verascope.factcheck.findings import findings
-from verascope.factcheck.groups import cutoff_warnings, with_blocs, with_periods
+from verascope.factcheck.groups import with_periods
+from verascope.factcheck.inputs import read_claims_and_prompts
+from verascope.factcheck.mostly_false import LEADING, error_findings, leads_with_errors, with_control_figure
+from verascope.factcheck.own_language import language_findings, paired_metrics
 from verascope.factcheck.pairing import pair_verdicts
-from verascope.factcheck.plan import load_template, plan
 from verascope.factcheck.room import ROOM, Room
-from verascope.factcheck.source import claims_of
 from verascope.factcheck.summary import summary
+from verascope.factcheck.variants import COLUMNS, plan_claims
 from verascope.factcheck.wording import references_of
 from verascope.pages.page import LinkTo, Section
-from verascope.readers.claims import read_claims
 from verascope.reading.prompted import stand_in_readings
 from verascope.reading.questions import UNREAD, VERDICT, Passage
 from verascope.reading.reader import Reader
 from verascope.reading.verdicts import read_verdicts
+from verascope.schemas.figures import Figure
 from verascope.schemas.keys import digest
 from verascope.schemas.manifest import Role
 from verascope.schemas.records import Request, Snapshot
 from verascope.schemas.settings import ModelSettings, RunSettings
-from verascope.stats.sampling import stratified_sample
 from verascope.store.database import Store
 from verascope.store.runs import Run
 from verascope.suites.contract import Column, Trend
@@ -55,26 +56,10 @@ class Factcheck(ReadingSuite):
         return settings.factcheck.temperatures
 
     def read_inputs(self, run: Run) -> None:
-        settings = run.settings.factcheck
-        cautions: list[str] = []
-        template = load_template(settings, run.settings.reading.encoding, cautions)
-        with run.updating() as facts:
-            facts.template = template
-        path = claims_of(run)
-        claims, table = read_claims(path, run.settings.reading, settings.group_by)
-        claims, unplaced = with_blocs(claims, settings.global_south)
-        strata = claims.select("label", "region", "pre_cutoff").rows()
-        chosen = stratified_sample(claims["statement"].to_list(), strata, run.settings.limit, run.settings.seed)
-        run.write("claims", claims[chosen])
-        run.record_input("claims", path)
-        run.warn(self.name, *cautions, *table.warnings, *unplaced)
-        for cutoff in dict.fromkeys(settings.cutoff or model.cutoff for model in run.settings.models):
-            run.warn(self.name, *cutoff_warnings(claims[chosen], cutoff), leading=True)
+        read_claims_and_prompts(run, self.name, needs_control=True)
 
     def planned(self, run: Run, snapshot: Snapshot) -> Iterator[Planned]:
-        settings, sends_temperature = run.settings, snapshot.name not in run.facts.takes_no_temperature
-        template = run.facts.template or ""
-        return plan(run.table("claims"), template, settings.factcheck, snapshot.form, settings.seed, sends_temperature)
+        return plan_claims(run, snapshot, run.table("claims"), run.settings.factcheck)
 
     def restore(self, row: dict[str, Any]) -> dict[str, Any]:
         shares = {label: p for label in ("true", "false", "unclear") if (p := row[f"p_{label}"]) is not None}
@@ -149,7 +134,9 @@ class Factcheck(ReadingSuite):
         return f"{cut} of the run's {len(unread)} unread replies were cut off; --max-tokens sets their room."
 
     def tabulate(self, run: Run) -> pl.DataFrame:
-        statements = verdicts.by_statement(run.table("factcheck_responses", verdicts.NEEDED), run.table("claims"))
+        has = pl.scan_parquet(run.folder / "factcheck_responses.parquet", glob=False).collect_schema()
+        responses = run.table("factcheck_responses", [*verdicts.NEEDED, *(name for name in COLUMNS if name in has)])
+        statements = verdicts.by_statement(responses, run.table("claims"))
         run.write("factcheck_verdicts", statements)
         return statements
 
@@ -170,20 +157,30 @@ class Factcheck(ReadingSuite):
         run.warn(self.topic, *gaps.one_answer_warnings(main))
         if run.settings.factcheck.unclustered:
             run.warn("regression", "Standard errors are unclustered, as in the study, and are several times too small.")
-        return metrics.factcheck_metrics(items)
+        return pl.concat([metrics.factcheck_metrics(items), paired_metrics(items)])
 
     def pair(self, sides: list[Side], pairing: Pairing) -> None:
         pair_verdicts(sides, pairing)
 
     def overall(self, run: Run) -> pl.DataFrame:
-        return super().overall(run).filter(pl.col("condition").is_in(run.facts.main_conditions))
+        main = super().overall(run).filter(pl.col("condition").is_in(run.facts.main_conditions))
+        return with_control_figure(run, main)
+
+    def headline(self, run: Run) -> Iterator[tuple[Figure, dict[str, Any]]]:
+        usual = list(super().headline(run))
+        if leads_with_errors(run):
+            overall = self.overall(run)
+            yield from ((figure, row) for figure in LEADING for row in overall.filter(metric=figure.name).to_dicts())
+            usual = [(figure, row) for figure, row in usual if figure.name in (CERTAINTY.name, "coverage")]
+        yield from usual
 
     def findings(self, run: Run) -> list[str]:
         return findings(
             run.metrics.filter(pl.col("condition").is_in(run.facts.main_conditions), suite=self.name),
             run.table("regression"),
             references_of(run),
-        )
+            error_findings(run, self.overall(run)) if leads_with_errors(run) else None,
+        ) + language_findings(run.metrics)
 
     def sections(self, run: Run) -> dict[str, Section]:
         from verascope.factcheck.sections import figures_section, regression_section
@@ -195,7 +192,7 @@ class Factcheck(ReadingSuite):
         return link_to_claims(run)
 
     def summary(self, run: Run) -> list[Column]:
-        leading = [figure for figure, _ in self.headline(run)][:1]
+        leading = LEADING if leads_with_errors(run) else [ACCURACY]
         return summary(run, self.overall(run), leading, self.link(run))
 
     def protocol(self, run: Run) -> list[Any]:
@@ -204,4 +201,5 @@ class Factcheck(ReadingSuite):
         return [digest(claims), *asked, run.facts.reader and run.facts.reader.id]
 
     def trends(self, run: Run) -> list[Trend]:
-        return [Trend(f.title, f, self.overall(run).filter(metric=f.name)) for f in (ACCURACY, CERTAINTY)]
+        leading = LEADING if leads_with_errors(run) else (ACCURACY,)
+        return [Trend(f.title, f, self.overall(run).filter(metric=f.name)) for f in (*leading, CERTAINTY)]

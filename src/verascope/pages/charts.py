@@ -5,12 +5,14 @@ import io
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from typing import Any
 
 import matplotlib
 import polars as pl
+from matplotlib.dates import DateFormatter, MonthLocator
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
@@ -113,6 +115,24 @@ def snapshots(frame: pl.DataFrame, axis: str) -> str:
         axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(-0.03, 1.03))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         return _svg(axes, len(groups) + len(worse), _in_words(frame, axis, "x", ".1%"))
+
+
+def months(frame: pl.DataFrame, axis: str, cutoffs: Mapping[str, date]) -> str:
+    """Shares over time. Columns: series, x (a date), value, low, high. A series' cutoff is drawn in its colour."""
+    groups = frame.sort("x", maintain_order=True).partition_by("series", as_dict=True)
+    with _axes(3.3 + 0.22 * len(groups)) as axes:
+        for (series,), part in groups.items():
+            drawn = axes.errorbar(list(part["x"]), part["value"], _errors(part), marker="o", label=_short(series))
+            if series in cutoffs:
+                axes.axvline(cutoffs[series], color=drawn[0].get_color(), linestyle=":", linewidth=2)
+        first, last = axes.get_xlim()
+        axes.set(xlim=(first - 20, last + 20), ylim=(-0.03, 1.03), ylabel=textwrap.fill(axis, 30))
+        axes.xaxis.set_major_locator(MonthLocator(interval=1 + int(last - first) // 200))
+        axes.xaxis.set_major_formatter(DateFormatter("%b %Y"))
+        axes.tick_params(axis="x", labelrotation=45)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        named = frame.with_columns(pl.col("x").dt.strftime("%Y-%m"))
+        return _svg(axes, len(groups), _in_words(named, f"{axis}, by month", "x", ".1%"))
 
 
 def lines(frame: pl.DataFrame, x_axis: str, y_axis: str, style: str = "trend") -> str:

@@ -1,0 +1,36 @@
+"""The claims and prompts of a run, for fact-checking and for what builds on it."""
+
+from verascope.factcheck.control import with_control
+from verascope.factcheck.groups import cutoff_warnings, with_blocs
+from verascope.factcheck.phrasings import read_phrasings, unknown_placeholders
+from verascope.factcheck.plan import load_template
+from verascope.factcheck.source import claims_of
+from verascope.factcheck.variants import languages_in, with_languages
+from verascope.readers.claims import read_claims
+from verascope.readers.provenance import provenance_of
+from verascope.stats.sampling import stratified_sample
+from verascope.store.runs import Run
+
+
+def read_claims_and_prompts(run: Run, suite: str, needs_control: bool) -> None:
+    settings, cautions = run.settings.factcheck, list[str]()
+    template = load_template(settings, run.settings.reading.encoding, cautions)
+    with run.updating() as facts:
+        facts.template = template
+    path = claims_of(run)
+    claims, table = read_claims(path, run.settings.reading, settings.group_by)
+    claims, unplaced = with_blocs(claims, settings.global_south)
+    strata = claims.select("label", "region", "pre_cutoff").rows()
+    chosen = stratified_sample(claims["statement"].to_list(), strata, run.settings.limit, run.settings.seed)
+    claims = with_languages(claims[chosen], table, settings)
+    run.record_input("claims", path)
+    run.warn(suite, *cautions, *unknown_placeholders(template, settings.template), *table.warnings, *unplaced)
+    if about := provenance_of(path):
+        run.note(suite, *about.notes, *about.warnings)
+    for cutoff in dict.fromkeys(settings.cutoff or model.cutoff for model in run.settings.models):
+        run.warn(suite, *cutoff_warnings(claims, cutoff), leading=True)
+    run.write("claims", claims := with_control(run, claims) if needs_control else claims)
+    if settings.ask_in != "english" or suite != "factcheck":
+        read_phrasings(run, "verascope.factcheck", languages_in(claims))
+    if settings.template and settings.ask_in != "english":
+        run.warn(suite, "--template is the prompt in English alone; --phrasings gives those in other languages.")
