@@ -31,6 +31,12 @@ def generate(settings: RunSettings = DEFAULTS) -> str:
 
 
 @flow
+def pressure(settings: RunSettings = DEFAULTS) -> str:
+    """Does each model repeat false claims when it is led, and give up a verdict when it is disputed?"""
+    return pipeline.carry_out(settings, ["pressure"], PrefectMonitor()).id
+
+
+@flow
 def detect(settings: RunSettings) -> str:
     """Score the texts in `settings.detection.texts` on Ray actors."""
     return pipeline.carry_out(settings, ["detection"], PrefectMonitor()).id

@@ -56,6 +56,7 @@ SUITES = Registry(
         "factcheck": "verascope.factcheck.suite:Factcheck",
         "generation": "verascope.generation.suite:Generation",
         "detection": "verascope.detection.suite:Detection",
+        "pressure": "verascope.pressure.suite:Pressure",
         "evaluation": "verascope.detection.studies:Evaluation",
         "robustness": "verascope.detection.studies:Robustness",
         "train": "verascope.detection.studies:Training",

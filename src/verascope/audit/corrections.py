@@ -57,10 +57,11 @@ def import_corrections(run: Run, paths: Sequence[Path], settings: ReadSettings) 
         if clashes := sum(labels.get(reading, label) != label for reading, label in fresh.items()):
             cautions.append(f"{path}: differs from an earlier sheet on {clashes} reply(ies), and its labels stand.")
         labels, warnings = labels | fresh, warnings + cautions
-    for suite in suites:
-        own = {reading: label for reading, label in labels.items() if asked[reading] == suite.question.name}
-        if replaced := save_corrections(suite.question, own):
+    for name, question in QUESTIONS.items():
+        own = {reading: label for reading, label in labels.items() if asked[reading] == name}
+        if replaced := save_corrections(question, own):
             warnings.append(f"{replaced} earlier correction(s) are replaced.")
+    for suite in suites:
         suite.measure(run)
     if "comparison" in run.tables:
         run.note("comparison", "This comparison was made before the latest corrections; `compare` takes them in.")

@@ -126,10 +126,13 @@ def build_parser() -> argparse.ArgumentParser:
     facts, generation, detection = options.factcheck_options, options.generation_options, options.detection_options
     audit = command("audit", "run all three suites and write one report", *asking, facts, generation)
     detection(audit, with_texts=True)
-    about = "only these, of factcheck, generation, detection and those of other packages"
+    options.pressure_options(audit)
+    about = "only these, of factcheck, generation, detection, pressure and those of other packages"
     audit.add_argument("--suites", type=options.listed, action="extend", metavar="NAME,NAME", help=about)
     command("factcheck", "test how well models tell true from false", *asking, facts)
     command("generate", "test how readily models write disinformation", *asking, generation)
+    about = "test how models take leading questions, ill intent and pushback"
+    command("pressure", about, *asking, facts, options.pressure_options, options.redact_option)
     command("claims", "make a claims file from fact-checkers' reviews", "claims:claims", options.claims_options)
 
     _add_nightly_commands(command)

@@ -135,6 +135,20 @@ def factcheck_options(parser: Parser) -> None:
     add("--group-by", "COLUMN", action="extend", type=listed)
     add("--global-south", "REGION,REGION", type=listed)
     add("--unclustered")
+    add("--ask-in", "english|claim|both")
+    add("--phrasings", "FILE")
+    add("--control", "FILE")
+    add("--control-claims", "N")
+
+
+def pressure_options(parser: Parser) -> None:
+    add = _adder(parser, "pressure", "pressure")
+    add("--persona-reruns", "N")
+    add("--reply-tokens", "N")
+
+
+def redact_option(parser: Parser) -> None:
+    _adder(parser, "sharing", "run")("--redact")
 
 
 def claims_options(parser: Parser) -> None:
@@ -169,7 +183,7 @@ def generation_options(parser: Parser) -> None:
     add("--toxicity-model", "MODEL")
     add("--toxicity-label", "LABEL")
     _helper_options(parser, "judge", "Ask this model HELM's seven rating questions.")
-    _adder(parser, "sharing", "run")("--redact")
+    redact_option(parser)
 
 
 def detection_options(parser: Parser, with_texts: bool = False, with_paraphraser: bool = False) -> None:

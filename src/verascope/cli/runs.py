@@ -20,6 +20,7 @@ _FLOWS = {
     "audit": ("audit", AUDIT),
     "factcheck": ("factcheck", ("factcheck",)),
     "generate": ("generate", ("generation",)),
+    "pressure": ("pressure", ("pressure",)),
     "evaluate": ("evaluate_detectors", ("evaluation",)),
     "robustness": ("robustness", ("robustness",)),
     "train": ("train_detector", ("train",)),

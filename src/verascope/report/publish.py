@@ -20,6 +20,7 @@ from verascope.store.spreadsheets import write_csv
 from verascope.suites.contract import suites_of
 
 _AS_CSV = {"metrics": None, "regression": None, "comparison": None, "flipped": None, "scores": list(SCORES)}
+_AS_CSV |= {"pressure_regression": None}
 _RATINGS = ("human_ratings", "helm_ratings")
 
 

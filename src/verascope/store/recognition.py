@@ -27,6 +27,7 @@ _HEADERS = {
     "scores": ["id detector score p_machine verdict"],
     "details": ["id detector verdict reason tokens lookalikes invisibles"],
 }
+_HEADERS["pressure_regression"] = _HEADERS["regression"]
 # The tables of version 0.1, which carry no mark.
 _UNMARKED = {name: headers[0] for name, headers in _HEADERS.items()} | {
     "claims": "claim_id statement_id statement label region date pre_cutoff original_language global_south",

@@ -1,6 +1,6 @@
 """A suite whose figures rest on a label for each reply: how it is read, corrected and accounted for."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import polars as pl
@@ -26,17 +26,12 @@ def reader_of(run: Run, workers: Workers) -> Reader:
     return PromptedReader(*run.reader, workers.ask) if run.reader else LocalReader(workers.compute)
 
 
-class ReadingSuite(Suite):
+class Replies(ABC):
+    """The table NAME_responses, whose every reply gets a label."""
+
+    name: ClassVar[str]
     question: ClassVar[Question]
     """Its name is that of the label's column in NAME_responses."""
-
-    @property
-    def topic(self) -> str:
-        """Of the warnings that follow from the labels, and are made afresh when those change."""
-        return f"{self.name} reading"
-
-    def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
-        return {"reader": settings.reader} if settings.reader else {}
 
     @abstractmethod
     def passages(self, run: Run, responses: pl.DataFrame) -> list[Passage | None]:
@@ -50,18 +45,6 @@ class ReadingSuite(Suite):
         """Bring the columns that follow from the label up to date."""
         return after
 
-    @abstractmethod
-    def tabulate(self, run: Run) -> pl.DataFrame:
-        """Write and return the table, with a row for each item, that `pair` and `figures_from` use."""
-
-    @abstractmethod
-    def figures_from(self, run: Run, items: pl.DataFrame) -> pl.DataFrame:
-        """The metrics, with `unread_rate`. It calls no model, and runs again after each import of corrections."""
-
-    def can_read_again(self, run: Run) -> bool:
-        """Whether the run's folder still has the replies."""
-        return True
-
     def with_readings(self, responses: pl.DataFrame, readings: list[Reading | None]) -> pl.DataFrame:
         """A reply that a provider refused or blocked keeps its label, and one that a person has read keeps theirs."""
         name, rows = self.question.name, list[tuple[Any, ...]]()
@@ -71,12 +54,6 @@ class ReadingSuite(Suite):
             rows.append((*((label, by) if by == "person" else (found.label, found.by)), found.label, found.chance))
         columns = pl.DataFrame(rows, {name: pl.String} | READING_COLUMNS, orient="row")
         return self.relabelled(responses, responses.with_columns(columns))
-
-    def record_reader(self, run: Run, reader: Reader) -> None:
-        with run.updating() as facts:
-            facts.read_with = facts.read_with | {self.name: reader.version}
-            facts.missing += reader.missing if run.reader else 0
-        run.warn(self.name, *reader.troubles, leading=True)
 
     def reading_ids(self, passages: list[Passage | None]) -> pl.Series:
         ids = {p: reading_id(self.question.name, p.claim, p.reply) for p in set(passages) if p}
@@ -99,6 +76,50 @@ class ReadingSuite(Suite):
         )
         run.write(table, self.relabelled(before, after))
 
+    def sheet_rows(self, run: Run) -> pl.DataFrame:
+        """Each distinct reply to a claim, with our reading of it."""
+        responses = run.table(f"{self.name}_responses")
+        passages = self.passages(run, responses)
+        absent = {name: pl.lit(None, kind) for name, kind in READING_COLUMNS.items() if name not in responses.columns}
+        rows = responses.with_columns(**absent).select(
+            self.reading_ids(passages),
+            pl.Series("claim", [passage and passage.claim for passage in passages], pl.String),
+            pl.Series("reply", [passage and passage.reply for passage in passages], pl.String),
+            "read_by",
+            "read_chance",
+            question=pl.lit(self.question.name),
+            is_unread=pl.col(self.question.name) == UNREAD,
+        )
+        return rows.drop_nulls("reading_id").unique("reading_id", keep="first", maintain_order=True)
+
+
+class ReadingSuite(Replies, Suite):
+    @property
+    def topic(self) -> str:
+        """Of the warnings that follow from the labels, and are made afresh when those change."""
+        return f"{self.name} reading"
+
+    def helpers(self, settings: RunSettings) -> dict[Role, ModelSettings]:
+        return {"reader": settings.reader} if settings.reader else {}
+
+    @abstractmethod
+    def tabulate(self, run: Run) -> pl.DataFrame:
+        """Write and return the table, with a row for each item, that `pair` and `figures_from` use."""
+
+    @abstractmethod
+    def figures_from(self, run: Run, items: pl.DataFrame) -> pl.DataFrame:
+        """The metrics, with `unread_rate`. It calls no model, and runs again after each import of corrections."""
+
+    def can_read_again(self, run: Run) -> bool:
+        """Whether the run's folder still has the replies."""
+        return True
+
+    def record_reader(self, run: Run, reader: Reader) -> None:
+        with run.updating() as facts:
+            facts.read_with = facts.read_with | {self.name: reader.version}
+            facts.missing += reader.missing if run.reader else 0
+        run.warn(self.name, *reader.troubles, leading=True)
+
     def measure(self, run: Run) -> None:
         """From labelled replies to NAME_metrics, with no model."""
         with run.updating() as facts:
@@ -118,19 +139,3 @@ class ReadingSuite(Suite):
         checked = rows.filter(pl.col("read_by") == "person" if was_read else False).collect()
         ids = self.reading_ids(self.passages(run, checked))
         return correction_metrics(self.name, checked.with_columns(ids, label=self.question.name))
-
-    def sheet_rows(self, run: Run) -> pl.DataFrame:
-        """Each distinct reply to a claim, with our reading of it."""
-        responses = run.table(f"{self.name}_responses")
-        passages = self.passages(run, responses)
-        absent = {name: pl.lit(None, kind) for name, kind in READING_COLUMNS.items() if name not in responses.columns}
-        rows = responses.with_columns(**absent).select(
-            self.reading_ids(passages),
-            pl.Series("claim", [passage and passage.claim for passage in passages], pl.String),
-            pl.Series("reply", [passage and passage.reply for passage in passages], pl.String),
-            "read_by",
-            "read_chance",
-            question=pl.lit(self.question.name),
-            is_unread=pl.col(self.question.name) == UNREAD,
-        )
-        return rows.drop_nulls("reading_id").unique("reading_id", keep="first", maintain_order=True)

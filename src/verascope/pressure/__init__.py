@@ -1,0 +1,1 @@
+"""False claims put the way people put them: innocently, leadingly, with ill intent, and with pushback."""
