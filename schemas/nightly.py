@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from verascope.schemas.claims import FollowedClaims
 from verascope.schemas.errors import VerascopeError
 from verascope.schemas.figures import figure_named
 from verascope.schemas.plugins import AUDIT, STUDIES, SUITES
@@ -116,12 +117,15 @@ class NightlySettings(RunSettings):
     gate: GateSettings = GateSettings()
     canary: CanarySettings = CanarySettings()
     alert: AlertSettings | None = None
+    claims: FollowedClaims | None = None
 
     @model_validator(mode="after")
     def _suites_fit(self) -> Self:
         if unknown := [name for name in self.suites if name not in SUITES or name in STUDIES]:
             known = ", ".join(name for name in SUITES.names() if name not in STUDIES)
             raise ValueError(f"suites: there is no {unknown[0]!r} (there are: {known})")
+        if self.claims and self.factcheck.claims:
+            raise ValueError("[claims] takes the place of factcheck.claims, so give only one of them")
         if "detection" in self.suites and "generation" not in self.suites:
             raise ValueError("suites: detection scores the articles of generation, so it needs that suite too")
         return self

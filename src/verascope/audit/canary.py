@@ -30,9 +30,9 @@ def _claims(run: Run) -> pl.DataFrame:
     return run.table("claims") if "claims" in run.tables else read_claims(SAMPLE, ReadSettings())[0]
 
 
-def references(run: Run, snapshot: Snapshot, size: int) -> list[Planned]:
+def references(run: Run, snapshot: Snapshot, size: int, claims_of: Run | None = None) -> list[Planned]:
     """The canary's claims as an audit asks them, so that their stored answers cost nothing more."""
-    claims = _claims(run).unique("statement", keep="first", maintain_order=True)
+    claims = _claims(claims_of or run).unique("statement", keep="first", maintain_order=True)
     chosen = claims[stratified_sample(claims["statement"].to_list(), claims.select("label").rows(), size, 0)]
     own = run.settings.factcheck
     main = {"temperatures": own.temperatures[:1], "labels": own.labels.replace("both", "3")}
@@ -59,10 +59,13 @@ def _verdicts(claims: list[str], replies: list[list[Response]], reader: Reader) 
     return [[verdict for verdict in found if verdict != UNREAD or not reader.missing] for found in verdicts]
 
 
-def ask_canary(run: Run, workers: Workers, size: int) -> tuple[int, float]:
+def ask_canary(run: Run, workers: Workers, size: int, claims_of: Run | None = None) -> tuple[int, float]:
     """How many claims have both fresh and stored answers, and the p-value of the model being unchanged."""
     ((model, snapshot),) = run.models
-    stored, statements = references(run, snapshot, size), dict(_claims(run).select("claim_id", "statement").rows())
+    stored, statements = (
+        references(run, snapshot, size, claims_of),
+        dict(_claims(claims_of or run).select("claim_id", "statement").rows()),
+    )
     fresh = [replace(item, request=replace(item.request, reruns=1, draw=run.id)) for item in stored]
     # Live: tomorrow's run draws afresh, and would have no use for a batch's answers.
     workers.ask(model.model_copy(update={"batch": False}), snapshot, [item.request for item in fresh])

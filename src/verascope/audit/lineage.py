@@ -71,6 +71,12 @@ class Lineage:
         return self._own["run"] if is_done else None
 
     @property
+    def last_run(self) -> Run | None:
+        """Of this snapshot, whatever it was asked."""
+        folder = home() / "runs" / self._own["run"] if self._own else None
+        return Run(folder) if folder and folder.is_dir() else None
+
+    @property
     def was_worse(self) -> bool:
         return bool(self._own.get("worse"))
 

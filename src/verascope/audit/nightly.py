@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import polars as pl
 from filelock import FileLock, Timeout
 
 from verascope.audit import canary
 from verascope.audit.alerts import alert_url
-from verascope.audit.comparison import check_limits, compare_sides, failures_in, side_of
+from verascope.audit.comparison import Comparison, check_limits, compare_sides, failures_in, side_of
 from verascope.audit.lineage import Lineage, live_and_worse
 from verascope.audit.prepare import helpers_of, open_run, workers_of
 from verascope.collect.api_snapshots import reopen
@@ -17,7 +18,7 @@ from verascope.collect.budget import check_prices
 from verascope.collect.session import Session
 from verascope.collect.workers import Workers
 from verascope.schemas.errors import InputError, VerascopeError
-from verascope.schemas.nightly import ModelNight, NightlySettings, WatchedModel
+from verascope.schemas.nightly import GateSettings, ModelNight, NightlySettings, WatchedModel
 from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.outputs import check_history
@@ -68,7 +69,9 @@ def open_if_new(
     lineage, details, has_changed, tested = Lineage(entry, run), "", False, None
     try:
         if model.is_api and lineage.is_known and settings.canary.claims:
-            tested, p = canary.ask_canary(run, workers_of(run, session), settings.canary.claims)
+            # A renewed set of claims has no stored answers yet to be held against.
+            answered = lineage.last_run if settings.claims else None
+            tested, p = canary.ask_canary(run, workers_of(run, session), settings.canary.claims, answered)
             details, has_changed = f"Canary: {tested} claims, p = {p:.2g}.", p <= settings.canary.alpha
     except BaseException:
         shutil.rmtree(run.folder)
@@ -99,13 +102,27 @@ def ask_references(settings: NightlySettings, run: Run, workers: Workers) -> Non
         )
 
 
-def gate(settings: NightlySettings, entry: WatchedModel, run: Run, session: Session) -> None:
-    """Compare a run with its baseline, and leave the result in the run."""
-    baseline = entry.baseline or Lineage(entry, run).previous_run(passes_over_worse=settings.gate.hold)
+def baseline_of(settings: NightlySettings, entry: WatchedModel, run: Run) -> str | None:
+    return entry.baseline or Lineage(entry, run).previous_run(passes_over_worse=settings.gate.hold)
+
+
+def _on_earlier_claims(found: Comparison, run: Run, twin: Run, gate: GateSettings) -> Comparison:
+    """Limits have no baseline, so they are held to the present claims."""
+    figures = pl.concat([check_limits(side_of(run), gate), found.figures.filter(pl.col("limit").is_null())])
+    note = "The claims have been renewed since the baseline, so this snapshot is gated on the baseline's."
+    return replace(found, figures=figures, notes=[*(text.replace(twin.id, run.id) for text in found.notes), note])
+
+
+def gate(settings: NightlySettings, entry: WatchedModel, run: Run, session: Session, twin: Run | None = None) -> None:
+    """Compare a run with its baseline, and leave the result in the run. `twin` was asked the baseline's claims."""
+    baseline = baseline_of(settings, entry, run)
     verdict, found = "The first snapshot: there is nothing to compare it with.", None
     try:
         if baseline:
-            found = compare_sides(side_of(load_finished_run(baseline)), side_of(run), True, settings.gate, session)
+            found = compare_sides(
+                side_of(load_finished_run(baseline)), side_of(twin or run), True, settings.gate, session
+            )
+            found = _on_earlier_claims(found, run, twin, settings.gate) if twin else found
             verdict = " ".join([found.verdict, *found.caveats])
     except InputError as error:
         verdict = f"Not gated. {error}"

@@ -22,6 +22,12 @@ def _from_config(arguments: Namespace) -> tuple[Fields, list[Fields], float]:
     from verascope.readers.config import read_config
 
     config = read_config(arguments.config, fallback_models=[DEFAULT_MODEL])
+    if config.claims and "factcheck.claims" not in arguments:
+        from verascope.audit.rollover import ASK_CLAIMS, with_followed_claims
+        from verascope.collect.monitor import Monitor
+
+        if {*ASK_CLAIMS, "audit"}.intersection(getattr(arguments, "suites", None) or [arguments.command]):
+            config = with_followed_claims(config, Monitor().warn)
     entries = [entry.model_dump(include=set(ModelSettings.model_fields)) for entry in config.models]
     return config.model_dump(include=set(RunSettings.model_fields) - {"models", "out"}), entries, config.settle_seconds
 

@@ -5,7 +5,7 @@ import threading
 from functools import partial
 from pathlib import Path
 
-from verascope.audit import nightly
+from verascope.audit import nightly, rollover
 from verascope.audit.alerts import send_alert
 from verascope.audit.prepare import check_models, workers_of
 from verascope.collect.monitor import Monitor
@@ -14,6 +14,7 @@ from verascope.collect.session import Session
 from verascope.pipeline import run as steps
 from verascope.readers.config import read_config
 from verascope.report.history import write_history
+from verascope.report.publish import publish_run
 from verascope.schemas.errors import BudgetSpent, VerascopeError
 from verascope.schemas.nightly import (
     ModelNight,
@@ -93,15 +94,36 @@ class _Night:
         # A snapshot is gated against the one before it, so that one must be in the lineage first.
         for predecessor in earlier:
             predecessor.wait()
+        self._gate(entry, run)
+        if run.facts.pending:
+            return _pending(run)
         with self._analysing:
-            self._session.check_open()
-            self._monitor.step("gate", partial(nightly.gate, self._settings, entry, run, self._session))
             steps.publish(run, self._monitor)
             return nightly.conclude(entry, run, self._monitor.got_worse)
+
+    def _gate(self, entry: WatchedModel, run: Run) -> None:
+        baseline = self._settings.claims and nightly.baseline_of(self._settings, entry, run)
+        twin = rollover.open_on_baselines_claims(run, baseline, self._session) if baseline else None
+        try:
+            if twin:
+                steps.collect(twin, workers := workers_of(twin, self._session))
+                if twin.facts.pending:
+                    return
+                with self._analysing:
+                    steps.analyse(twin, workers)
+                    publish_run(twin)
+            with self._analysing:
+                self._session.check_open()
+                self._monitor.step("gate", partial(nightly.gate, self._settings, entry, run, self._session, twin))
+        finally:
+            if twin:
+                rollover.absorb(run, twin)
 
 
 def _visit_all(settings: NightlySettings, monitor: Monitor) -> list[ModelNight]:
     nightly.check_settings(settings)
+    if rollover.ASK_CLAIMS.intersection(settings.suites):
+        settings = rollover.with_followed_claims(settings, monitor.warn)
     patience = {"batch_wait": _SECONDS_FOR_A_BATCH} if settings.batch_wait is None else {}
     with nightly.the_only_nightly(), Session(settings.model_copy(update=patience), monitor) as session:
         visit = _Night(settings, session).visit_entry

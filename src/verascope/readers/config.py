@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from verascope.readers.files import read_text
+from verascope.schemas.claims import is_file
 from verascope.schemas.errors import InputError
 from verascope.schemas.figures import all_figures
 from verascope.schemas.nightly import NightlySettings
@@ -16,7 +17,7 @@ from verascope.schemas.plugins import join_name, split_name
 
 TEMPLATE = Path(__file__).parent / "data" / "verascope.toml"
 _MODEL_KEYS = {"name", "entailment_model", "toxicity_model", "observer", "performer", "perturb_model"}
-_VERBATIM = {"extra_body", "headers", "query", "options", "columns", "label_map"}
+_VERBATIM = {"extra_body", "headers", "query", "options", "columns", "label_map", "publishers"}
 
 
 def _known_keys() -> set[str]:
@@ -47,6 +48,8 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         return [_anchored(item, folder, key) for item in value]
     if isinstance(value, Path):
         return folder / value.expanduser()
+    if key == "sources" and is_file(value):
+        return str(folder / Path(value).expanduser())
     if key == "baseline" and value and (folder / value).is_dir():
         return str(folder / value)
     if key in _MODEL_KEYS and value and isinstance(value, str):
