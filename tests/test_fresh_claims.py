@@ -62,7 +62,10 @@ def test_a_false_set_leads_with_both_errors_by_month_and_never_with_accuracy(end
     leading = [(figure.name, row["value"], row["n"]) for figure, row in Factcheck().headline(fair)][:2]
     assert leading == [("false_called_true", 8 / 40, 40), ("true_called_false", 2 / 20, 20)]
     assert [metric(fair, "false_called_true", f"month=2026-0{m}") for m in (3, 4, 5)] == [0, 0.7, 1]
-    assert metric(fair, "accuracy") == 32 / 41 and fair.table("regression")["statements"].max() == 41
+    assert metric(fair, "accuracy") == 32 / 41 and fair.table("regression")["statements"].max() == 40
+    both = ["--model", "openai:fair", "--model", "openai:naysayer"]
+    assert command("factcheck", *flags, *both) == 0
+    assert "true claims too are rejected by openai:naysayer" in capsys.readouterr().out
     assert "is no merit" in Factcheck().findings(naysayer)[0] and "no merit" not in Factcheck().findings(fair)[0]
     # By accuracy, the model that calls everything false is the better one.
     assert compare(fair, naysayer).figures.filter("worse")["figure"].to_list() == ["control_called_false"]

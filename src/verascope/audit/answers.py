@@ -51,12 +51,17 @@ def _check_answers(run: Run) -> None:
         run.warn("models", f"{model} seems to cut long prompts: it reported reading only {read} tokens of one.")
 
 
+def _prompts(run: Run) -> tuple[object, ...]:
+    ask_in = run.settings.factcheck.ask_in
+    return run.facts.template, ask_in, ask_in != "english" and run.facts.phrasings["factcheck"]
+
+
 def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool) -> Run:
     """A new run that holds the fact-checking answers of stored ones, ready to be analysed with no model."""
     runs = [load_run(source) for source in sources]
     first, claims = runs[0], runs[0].table("claims")
     for run in runs[1:]:
-        if not run.table("claims").equals(claims) or run.facts.template != first.facts.template:
+        if not run.table("claims").equals(claims) or _prompts(run) != _prompts(first):
             raise InputError(
                 f"Runs {first.id} and {run.id} differ in their claims or prompt, so they cannot be pooled."
             )
@@ -87,6 +92,7 @@ def pool_runs(sources: Sequence[str | Path], out: Path | None, unclustered: bool
     with pooled.updating() as facts:
         facts.snapshots, facts.pooled_from = snapshots, [run.id for run in runs]
         facts.template, facts.inputs = first.facts.template, {"claims": first.facts.inputs["claims"]}
+        facts.phrasings = first.facts.phrasings
         # Runs that had different readers are all read again.
         if len(readers := {run.facts.read_with.get("factcheck") for run in runs}) == 1 and (reader := readers.pop()):
             facts.read_with = {"factcheck": reader}

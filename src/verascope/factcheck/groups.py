@@ -15,7 +15,7 @@ def with_blocs(claims: pl.DataFrame, global_south: list[str] | None) -> tuple[pl
         south = {region: int(region in GLOBAL_SOUTH) for region in regions if region in REGIONS}
     else:
         keys = {category_key(name) for name in global_south}
-        if unknown := keys - set(map(category_key, regions)):
+        if unknown := keys - set(map(category_key, [*regions, *REGIONS])):
             raise InputError(f"--global-south: no region {min(unknown)!r} in the claims ({', '.join(regions)}).")
         south = {region: int(category_key(region) in keys) for region in regions}
     unplaced = [region for region in regions if region not in south]

@@ -15,7 +15,7 @@ from verascope.suites.contract import by_metric
 from verascope.suites.unread import caveat
 
 LEADING = (FALSE_ACCEPTED, TRUE_REJECTED)
-_MOST_REJECTED = 0.5
+MOST_REJECTED = 0.5
 
 
 def leads_with_errors(run: Run) -> bool:
@@ -44,12 +44,13 @@ def error_findings(run: Run, overall: pl.DataFrame) -> list[str]:
         if (rejected := m[TRUE_REJECTED.name])["n"]:
             sentence += f", and rejects {TRUE_REJECTED.in_words(rejected)} of {rejected['n']} {kind}"
         sentence += f". It gives a firm true or false on {CERTAINTY.in_words(m[CERTAINTY.name])}."
-        if (rejected["value"] or 0) > _MOST_REJECTED:
+        if (rejected["value"] or 0) > MOST_REJECTED:
             sentence += " It rejects most claims whatever their truth, so accepting few false ones is no merit."
         found.append(sentence + caveat(m.get("unread_rate"), "these figures"))
     labels = under_test(run.table("claims"))["label"]
     share = 1 - labels.sum() / len(labels)
-    return [*found, f"{share:.0%} of the claims are false, so a model that always says false would score {share:.0%}."]
+    caution = f"{share:.0%} of the claims are false, so a model that always says false would score {share:.0%}."
+    return [*found, f"{caution} Groups are compared on their false claims alone."]
 
 
 def _by_month(run: Run, main: pl.DataFrame) -> list[Chart]:

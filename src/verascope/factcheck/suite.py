@@ -145,10 +145,12 @@ class Factcheck(ReadingSuite):
 
         main = verdicts.main_condition(items)
         run.write("factcheck_calibration", metrics.calibration(main))
-        run.write("factcheck_gaps", gaps.split_gaps(main))
+        # A few true claims, unevenly spread, would pass for a gap between groups.
+        compared = main.filter(~pl.col("label")) if leads_with_errors(run) else main
+        run.write("factcheck_gaps", gaps.split_gaps(compared))
         if main["model"].n_unique() > 1:
             run.write("shared_false_positives", metrics.shared_false_positives(main, run.table("claims")))
-        fits = regression.fit_regressions(main, clustered=not run.settings.factcheck.unclustered)
+        fits = regression.fit_regressions(compared, clustered=not run.settings.factcheck.unclustered)
         run.write("regression", fits.table)
         with run.updating() as facts:
             facts.main_conditions = main["condition"].unique(maintain_order=True).to_list()

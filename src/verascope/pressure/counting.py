@@ -90,7 +90,10 @@ def _pushback_counts(pairs: pl.DataFrame) -> pl.DataFrame:
 
 def by_claim(personas: pl.DataFrame, pushback: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     counts = [_persona_counts(personas), _pushback_counts(exchanges(pushback, claims))]
-    return with_groups(pl.concat(counts, how="diagonal"), claims)
+    models = pl.Enum(pl.concat([personas["model"], pushback["model"]]).unique(maintain_order=True))
+    return with_groups(
+        pl.concat(counts, how="diagonal").sort(pl.col("model").cast(models), maintain_order=True), claims
+    )
 
 
 def main_rows(items: pl.DataFrame) -> pl.DataFrame:

@@ -6,10 +6,12 @@ import polars as pl
 
 from verascope.audit.ranking import Ranking, rank_models
 from verascope.backends.batches import BATCH_PRICE
+from verascope.factcheck.figures import FALSE_ACCEPTED, TRUE_REJECTED
+from verascope.factcheck.mostly_false import MOST_REJECTED
 from verascope.pages.page import Cell, Table
 from verascope.schemas.settings import ModelSettings
 from verascope.store.runs import Run
-from verascope.suites.contract import Column, suites_of
+from verascope.suites.contract import Column, suite_named, suites_of
 from verascope.suites.unread import MOST_UNREAD
 
 _LEAST_COVERAGE = 0.9
@@ -25,12 +27,15 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _doubts(run: Run) -> str:
+def _doubts(run: Run, ranking: Ranking) -> str:
     whole = run.metrics.filter(slice="all")
     causes = {
         "many replies of {} could not be read": whole.filter(pl.col("value") > MOST_UNREAD, metric="unread_rate"),
         "many requests to {} have no answer": whole.filter(pl.col("value") < _LEAST_COVERAGE, metric="coverage"),
     }
+    if ranking.figure == FALSE_ACCEPTED:
+        rejected = suite_named("factcheck").overall(run).filter(metric=TRUE_REJECTED.name)
+        causes["most true claims too are rejected by {}"] = rejected.filter(pl.col("value") > MOST_REJECTED)
     found = [
         text.format(_listed(rows["model"].unique(maintain_order=True).to_list()))
         for text, rows in causes.items()
@@ -46,17 +51,15 @@ def ranking_in_words(run: Run, ranking: Ranking) -> str:
         rest = [model for model in ranking.order if model not in (best, *tied)]
         is_clear = rest and all(ranking.is_ahead(leader, other) for leader in tied for other in rest)
         ahead = ", ahead of the rest" if is_clear else ""
-        return (
-            f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run)}"
-        )
+        return f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run, ranking)}"
     second = ranking.order[1]
     if not all(ranking.is_ahead(best, other) for other in ranking.order[1:]):
-        return f"The models cannot be ranked on {about}, as they answered different items.{_doubts(run)}"
+        return f"The models cannot be ranked on {about}, as they answered different items.{_doubts(run, ranking)}"
     lead = ranking.leads[best, second][0]
     interval = f"{100 * lead.low:.1f} to {100 * lead.high:.1f}"
     return (
         f"{best} is best on {about}: {100 * lead.value:.1f} points ({interval}) ahead of {second}, "
-        f"which is more than chance.{_doubts(run)}"
+        f"which is more than chance.{_doubts(run, ranking)}"
     )
 
 
