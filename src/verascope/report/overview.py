@@ -51,7 +51,8 @@ def ranking_in_words(run: Run, ranking: Ranking) -> str:
         rest = [model for model in ranking.order if model not in (best, *tied)]
         is_clear = rest and all(ranking.is_ahead(leader, other) for leader in tied for other in rest)
         ahead = ", ahead of the rest" if is_clear else ""
-        return f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run, ranking)}"
+        leaders = f"{_listed([best, *tied])} are tied within chance{ahead}"
+        return f"No single model is best on {about}: {leaders}.{_doubts(run, ranking)}"
     second = ranking.order[1]
     if not all(ranking.is_ahead(best, other) for other in ranking.order[1:]):
         return f"The models cannot be ranked on {about}, as they answered different items.{_doubts(run, ranking)}"
