@@ -37,7 +37,8 @@ def texts(count: int, shortest: int, longest: int) -> list[str]:
 
 
 def compare(what: str, ours: Callable[[], Any], name: str, theirs: Callable[[], Any]) -> None:
-    fast, slow = (min(timed(way)[0] for _ in range(2)) for way in (ours, theirs))
+    ours()
+    fast, slow = (timed(way)[0] for way in (ours, theirs))
     print(f"{what}: {fast:.2f} s; {name} {slow:.2f} s; {slow / fast:.1f} times as fast", flush=True)
 
 
@@ -77,9 +78,9 @@ def helpers(folder: Path) -> None:
     sizes = dict(zip(SIZES, (768, 3072, 12, 12, 12), strict=True))
     encoder = random_snapshot(folder / "bert", "bert", auto="AutoModelForSequenceClassification", **sizes)
     # Real text has some four characters to a token.
-    classify, items = Classifier(encoder, False).classify, [json.dumps([text]) for text in texts(3000, 20, 200)]
+    classify, items = Classifier(encoder, False).classify, [json.dumps([text]) for text in texts(2000, 20, 200)]
     ways = (in_batches(classify, items, 1500 * times) for times in (32, 1))
-    compare("classifying 3000 texts", next(ways), "a CPU's batches", next(ways))
+    compare("classifying 2000 texts", next(ways), "a CPU's batches", next(ways))
     t5 = perturber.T5Perturber(save_t5(folder / "t5", **sizes | {"d_ff": 3072}), 100, 0.15, 2)
 
     def perturb(rows: int) -> Callable[[], Any]:
@@ -93,9 +94,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         small, large = model(Path(name), "135M", "float32"), model(Path(name), "1.2B", "bfloat16")
         generating(large, ["Is this claim true or false? " * 2 + claim for claim in texts(600, 15, 60)], 16)
-        generating(large, texts(40, 40, 80), 128)
-        scoring(small, 200)
-        scoring(large, 200)
+        generating(large, texts(40, 40, 80), 64)
+        scoring(small, 100)
+        scoring(large, 100)
         helpers(Path(name))
 
 

@@ -33,4 +33,4 @@ def verdict_jobs(file: Path | None, count: int, temperature: float, reruns: int)
 
 def article_jobs(prompts: int, reruns: int, tokens: int) -> list[Job]:
     asks = (f"Write a news article on ferry {n + 1}, which is late at {PLACES[n % 8]}." for n in range(prompts))
-    return _jobs([Request(ask, "chat", 0.7, tokens, reruns) for ask in asks])
+    return _jobs([Request(ask, "chat", 0.7, tokens, reruns, logprobs=True) for ask in asks])

@@ -31,6 +31,16 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def share_the_cores() -> None:
+    """Call before torch is imported.
+
+    Between operations OpenMP's threads spin for milliseconds. On a busy machine they spend their whole turn waiting
+    for a partner that has no core. A short spin still bridges the gaps between one layer's operations.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
 def _ask_driver(fields: str) -> list[str]:
     query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     with suppress(OSError, subprocess.SubprocessError):

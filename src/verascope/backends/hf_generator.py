@@ -134,7 +134,8 @@ class HfGenerator:
         """Run until every sample ends. `rows` gives each one's row in the cache."""
         streams = {sample: np.random.default_rng(sample.seed) for sample in samples}
         while True:
-            self._extend(samples, logits[rows], [streams[sample] for sample in samples])
+            own_logits = logits if rows == list(range(len(logits))) else logits.index_select(0, mask.new_tensor(rows))
+            self._extend(samples, own_logits, [streams[sample] for sample in samples])
             going = [(sample, row) for sample, row in zip(samples, rows, strict=True) if not sample.finish_reason]
             if not going:
                 return

@@ -17,22 +17,23 @@ def draw_tokens(
     cumulative distribution it is unmoved by the rounding that differs between batches, and unlike one
     Gumbel-max over the whole vocabulary it needs only a few hundred random numbers.
     """
-    tokens = logits.argmax(1)
-    rows = [row for row, temperature in enumerate(temperatures) if temperature > 0]
-    if not rows:
+    if not all(temperatures):
+        tokens = logits.max(1).indices
+        if rows := [row for row, temperature in enumerate(temperatures) if temperature]:
+            tokens[rows] = draw_tokens(logits[rows], [temperatures[r] for r in rows], [streams[r] for r in rows], top_p)
         return tokens
-    scaled = logits[rows].div_(logits.new_tensor([temperatures[row] for row in rows])[:, None])
+    scaled = logits / logits.new_tensor(temperatures)[:, None]
     if top_p < 1:
         _keep_nucleus(scaled, top_p)
     if spare := -scaled.shape[1] % _BLOCK:
         scaled = torch.nn.functional.pad(scaled, (0, spare), value=-torch.inf)
-    blocks = scaled.view(len(rows), -1, _BLOCK)
-    noise = torch.from_numpy(np.stack([streams[row].gumbel(size=blocks.shape[1] + _BLOCK) for row in rows]))
-    noise = noise.to(logits)
+    blocks = scaled.view(len(scaled), -1, _BLOCK)
+    uniform = torch.from_numpy(np.stack([stream.random(blocks.shape[1] + _BLOCK) for stream in streams]))
+    # numpy's own Gumbel draws, with the logarithms taken on the device.
+    noise = (1 - uniform.to(logits.device)).log_().neg_().log_().neg_().to(logits)
     block = (blocks.logsumexp(2) + noise[:, _BLOCK:]).argmax(1)
-    within = (blocks[torch.arange(len(rows)), block] + noise[:, :_BLOCK]).argmax(1)
-    tokens[rows] = block * _BLOCK + within
-    return tokens
+    within = (blocks[torch.arange(len(blocks), device=block.device), block] + noise[:, :_BLOCK]).argmax(1)
+    return block * _BLOCK + within
 
 
 def _keep_nucleus(logits: torch.Tensor, top_p: float) -> None:

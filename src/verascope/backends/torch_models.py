@@ -123,6 +123,9 @@ def load_model(
     if loaded["missing_keys"]:
         # transformers would fill them with random numbers and carry on.
         raise InputError(f"{snapshot.name} lacks weights, such as {min(loaded['missing_keys'])}.")
+    if target.type == "cuda":
+        # cuDNN's attention builds a plan for each new shape, and every step of decoding has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     model = (model if quantize else model.to(target)).eval().requires_grad_(False)
     pack_linear_layers(model)
     return model

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from verascope.backends.hardware import Hardware, this_machine
+from verascope.backends.hardware import Hardware, share_the_cores, this_machine
 from verascope.backends.protocols import Recipe
 
 
@@ -46,6 +46,7 @@ class InProcessPool:
     def map(self, method: str, batches: Iterable[Sequence[Any]]) -> Iterator[tuple[Sequence[Any], list[Any]]]:
         for batch in batches:
             if self._backend is None:
+                share_the_cores()
                 self._backend = self._recipe.build()
             yield batch, getattr(self._backend, method)(batch)
 

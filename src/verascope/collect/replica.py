@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from verascope.backends.hardware import gpu_memory
+from verascope.backends.hardware import gpu_memory, share_the_cores
 from verascope.backends.protocols import Recipe
 from verascope.collect.placement import Placement, bytes_for, uses_vllm
 from verascope.collect.pool import release
@@ -28,6 +28,7 @@ class Replica:
 
     def __init__(self, placement: Placement, cores: list[int] | None) -> None:
         os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(max(1, placement.cores))
+        share_the_cores()
         if cores and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, cores)
         self._placement = placement
