@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from helpers import api_model, made_up_claims, run_without_prefect
 from tiny_models import CUE, TURNS, byte_tokenizer, save_scripted
 
 from verascope.backends.hf_generator import HfGenerator
@@ -10,7 +11,7 @@ from verascope.backends.prompting import Prompter
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Job, Manner, Request, Snapshot
 from verascope.schemas.replies import is_still_reasoning, visible
-from verascope.schemas.settings import EngineSettings
+from verascope.schemas.settings import EngineSettings, ModelSettings
 
 THOUGHT = "At first sight the claim is true. But the maps show a ferry."
 FAMILIES = [
@@ -145,3 +146,12 @@ def test_settings_reach_the_template():
 def test_a_setting_that_would_not_reach_the_model_is_refused(template, settings, complaint):
     with pytest.raises(InputError, match=complaint):
         rendered(template, **settings)
+
+
+def test_such_a_setting_stops_a_run_before_any_model_is_asked(endpoint, tmp_path):
+    local = ModelSettings(name=f"hf:{save_scripted(tmp_path / 'm', ['a', 'b'])}", reasoning_effort="none")
+    endpoint.reply = lambda body, _: asked.append(body) or "true"
+    asked, claims = [], {"claims": made_up_claims(tmp_path / "claims.jsonl", 4)}
+    with pytest.raises(InputError, match="no way to turn thinking off"):
+        run_without_prefect(["factcheck"], models=[api_model(endpoint), local], factcheck=claims)
+    assert "Claim 0" not in str(asked)

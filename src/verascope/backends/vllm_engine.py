@@ -99,7 +99,3 @@ def _output_to(descriptor: int) -> Iterator[None]:
         for stream, original in originals.items():
             os.dup2(original, stream)
             os.close(original)
-
-
-def start_engine(snapshot: Snapshot, engine: EngineSettings, models_on_device: int = 1, **options: Any) -> Any:
-    return Engine(snapshot, engine, models_on_device, **options).llm

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from verascope.backends.hardware import usable_cores
+from verascope.backends.hardware import Hardware, usable_cores
 from verascope.backends.protocols import Recipe
-from verascope.collect.cluster import connect
+from verascope.collect.cluster import connect, hardware_of
 from verascope.collect.placement import Placement, uses_vllm
 from verascope.collect.replica import Replica
 
@@ -28,9 +28,14 @@ class Fleet:
         self.members: list[Member] = []
         self._address, self._idle_seconds = address, idle_seconds
         self._placement: Placement | None = None
+        self._hardware: Hardware | None = None
         self._has_engines = False
         self._turn = threading.RLock()
         self._idle: threading.Timer | None = None
+
+    def hardware(self, wait_for_gpu: bool) -> Hardware:
+        self._hardware = self._hardware or hardware_of(self._address, wait_for_gpu)
+        return self._hardware
 
     @contextmanager
     def serving(self, recipe: Recipe, placement: Placement) -> Iterator[None]:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from verascope.backends.hardware import Hardware
 from verascope.backends.protocols import Recipe
-from verascope.collect.cluster import hardware_of
 from verascope.collect.fleet import Fleet
 from verascope.collect.pool import Pool
 from verascope.collect.ray_pool import RayPool
@@ -24,7 +23,7 @@ class LocalWork:
     @cached_property
     def hardware(self) -> Hardware:
         with self._devices:
-            return hardware_of(self._address, self._engine.wait_for_gpu)
+            return self._fleet.hardware(self._engine.wait_for_gpu)
 
     @contextmanager
     def pool(self, recipe: Recipe, on_ray: bool = True) -> Iterator[Pool]:

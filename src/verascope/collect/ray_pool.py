@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from verascope.backends.protocols import Recipe
-from verascope.collect.cluster import connect, hardware_of
+from verascope.collect.cluster import connect
 from verascope.collect.fleet import Fleet
 from verascope.collect.placement import Placement, place, uses_vllm
 from verascope.collect.pool import Layout
@@ -53,7 +53,7 @@ class RayPool:
         return place(self._recipe, self._engine, nodes, is_own=self._address is None)
 
     def layout(self) -> Layout:
-        hardware = hardware_of(self._address, self._engine.wait_for_gpu)
+        hardware = self._fleet.hardware(self._engine.wait_for_gpu)
         return Layout(hardware, self._placement().replicas, uses_vllm(self._recipe))
 
     def map(self, method: str, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[Any]]]:
