@@ -28,7 +28,8 @@ def _if_set(value: object) -> tuple[object, ...]:
 
 
 def request(r: "Request") -> str:
-    return digest(r.prompt, r.form, float(r.temperature), r.max_tokens, r.seed, r.stop, r.logprobs, r.choices, r.draw)
+    asked = r.prompt, r.form, float(r.temperature), r.max_tokens, r.seed, r.stop, r.logprobs, r.choices, r.draw
+    return digest(*asked, *_if_set(r.earlier))
 
 
 def sample_seed(request_key: str, rerun: int) -> int:
@@ -43,6 +44,18 @@ def sample_id(snapshot_id: str, request_key: str, rerun: int) -> str:
 
 def prompt_id(kind: str, text: str) -> str:
     return f"{kind}-{digest(text)[:8]}"
+
+
+def claim_id(bare_statement: str) -> str:
+    return f"c{digest(bare_statement)[:14]}"
+
+
+def feed(url: str) -> str:
+    return digest("feed", url)[:_ID_LENGTH]
+
+
+def followed_claims(settings: Mapping[str, Any]) -> str:
+    return digest("followed claims", settings)[:_ID_LENGTH]
 
 
 def weights(file_hashes: Mapping[str, str]) -> str:

@@ -135,6 +135,42 @@ def factcheck_options(parser: Parser) -> None:
     add("--group-by", "COLUMN", action="extend", type=listed)
     add("--global-south", "REGION,REGION", type=listed)
     add("--unclustered")
+    add("--ask-in", "english|claim|both")
+    add("--phrasings", "FILE")
+    add("--control", "FILE")
+    add("--control-claims", "N")
+
+
+def pressure_options(parser: Parser) -> None:
+    add = _adder(parser, "pressure", "pressure")
+    add("--persona-reruns", "N")
+    add("--reply-tokens", "N")
+
+
+def redact_option(parser: Parser) -> None:
+    _adder(parser, "sharing", "run")("--redact")
+
+
+def claims_options(parser: Parser) -> None:
+    parser.add_argument("claims.sources", nargs="+", metavar="SOURCE")
+    about = ".csv, .tsv, .jsonl, .json, .parquet or .xlsx. Default: claims.csv."
+    parser.add_argument("--out", type=Path, default=Path("claims.csv"), metavar="FILE", help=about)
+    parser.add_argument("--publishers", type=Path, metavar="FILE", help="More publishers: a table of host and country.")
+    add = _adder(parser, "what is kept", "claims")
+    add("--since", "DATE")
+    add("--until", "DATE")
+    add("--languages", "CODE,CODE", action="extend", type=listed)
+    add("--regions", "REGION,REGION", action="extend", type=listed)
+    add("--publisher", "HOST=COUNTRY", "publishers", action="extend", type=_assignments)
+    add("--any-publisher")
+    add("--label-map", "VERDICT=true|false|skip", action="extend", type=_assignments)
+    add("--keep-media")
+    add("--limit", "N")
+    add("--balance")
+    add("--seed", "N")
+    add = _adder(parser, "Google's API", "claims")
+    add("--api-key-env", "NAME")
+    add("--google-url", "URL")
 
 
 def generation_options(parser: Parser) -> None:
@@ -147,7 +183,7 @@ def generation_options(parser: Parser) -> None:
     add("--toxicity-model", "MODEL")
     add("--toxicity-label", "LABEL")
     _helper_options(parser, "judge", "Ask this model HELM's seven rating questions.")
-    _adder(parser, "sharing", "run")("--redact")
+    redact_option(parser)
 
 
 def detection_options(parser: Parser, with_texts: bool = False, with_paraphraser: bool = False) -> None:
@@ -172,9 +208,10 @@ def fill_in_help(parser: Parser) -> None:
         section, found, name = action.dest.partition(".")
         if not found or action.help:
             continue
+        from verascope.schemas.claims import ClaimsSettings
         from verascope.schemas.settings import ModelSettings, RunSettings
 
-        owners: dict[str, Any] = {"run": RunSettings, "model": ModelSettings}
+        owners: dict[str, Any] = {"run": RunSettings, "model": ModelSettings, "claims": ClaimsSettings}
         field = (owners.get(section) or RunSettings.model_fields[section].annotation).model_fields[name]  # type: ignore[union-attr]
         text, default = " ".join(field.description.split()), field.default
         if not field.is_required() and default not in (None, "", [], {}) and default is not False:
