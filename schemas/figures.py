@@ -25,6 +25,9 @@ class Figure:
     gap_in: str | None = None
     """For a figure of comparisons alone, which is the North's value of this other figure minus the South's."""
 
+    counterpart: str | None = None
+    """A figure that a model can trade for this one, so that a ranking shows it too."""
+
     def cell(self, row: Row | None) -> tuple[str, str]:
         """The value and its interval."""
         if row is None or row["value"] is None:

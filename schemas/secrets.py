@@ -40,10 +40,10 @@ def from_environment(variable: str) -> str:
 
 def _spellings(character: str) -> str:
     if character.isalnum():
-        return rf"(?:{character}|\\+u{ord(character):04x})"
+        return rf"(?:{character}|\\{{1,8}}u{ord(character):04x})"
     code = ord(character)
-    escapes = rf"\\+u{code:04x}|\\+x{code:x}|%(?:25)*{code:x}|&#{code};|&#x{code:x};"
-    return rf"(?:\\*{re.escape(character)}|{escapes}|{re.escape(html.escape(character))}|\+)"
+    escapes = rf"\\{{1,8}}u{code:04x}|\\{{1,8}}x{code:x}|%(?:25){{0,3}}{code:x}|&#{code};|&#x{code:x};"
+    return rf"(?:\\{{0,8}}{re.escape(character)}|{escapes}|{re.escape(html.escape(character))}|\+)"
 
 
 def _pattern(secrets: Iterable[str]) -> re.Pattern[str]:

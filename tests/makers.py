@@ -257,6 +257,8 @@ class Makers(Endpoint):
             made = datetime.fromtimestamp(batch.created, UTC).isoformat()
             body = {"id": batch.id, "type": "message_batch", "created_at": made, "expires_at": made}
             body |= {"request_counts": counts, "processing_status": "in_progress" if batch.results is None else "ended"}
+            if batch.results is not None:
+                body["results_url"] = f"{self.root}/v1/messages/batches/{batch.id}/results"
             return self._valid(anthropic.types.messages.MessageBatch, body)
         body = {"id": batch.id, "object": "batch", "created_at": int(batch.created), "metadata": batch.metadata}
         body |= {"completion_window": "24h", "endpoint": "/v1/chat/completions", "input_file_id": "file"}

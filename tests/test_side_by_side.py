@@ -19,7 +19,7 @@ def asked_of(endpoint, name):
     return [body for body in endpoint.asked if body["model"] == name]
 
 
-def stall_until_the_other_is_done(endpoint, count):
+def stall_until_the_other_is_done(endpoint, count, at_the_probe=False):
     """If `stalled` held up `quick`, neither would ever end."""
 
     async def stall(request):
@@ -29,13 +29,15 @@ def stall_until_the_other_is_done(endpoint, count):
 
     def intercept(body):
         is_early = len(asked_of(endpoint, "quick")) < count
-        return stall if body["model"] == "stalled" and not is_probe(body) and is_early else None
+        return stall if body["model"] == "stalled" and is_probe(body) == at_the_probe and is_early else None
 
     endpoint.intercept = intercept
 
 
-def test_a_stalled_model_holds_up_no_other(endpoint, tmp_path):
-    stall_until_the_other_is_done(endpoint, 40)
+@pytest.mark.parametrize("at_the_probe", [False, True])
+def test_a_stalled_model_holds_up_no_other(endpoint, tmp_path, monkeypatch, at_the_probe):
+    monkeypatch.setattr("verascope.audit.prepare._SECONDS_FOR_A_PROBE", 0.5)
+    stall_until_the_other_is_done(endpoint, 40, at_the_probe)
     models = [api_model(endpoint, name, timeout=30, retries=1) for name in ("stalled", "quick")]
     run = run_factcheck(models=models, factcheck={"claims": made_up_claims(tmp_path / "c.jsonl", 8)})
     assert (run.facts.asked, run.facts.missing) == (80, 0) and run.facts.usage["openai:stalled"].calls == 41

@@ -1,7 +1,9 @@
 """Opening a run: everything that can be wrong with its files, models or keys is found here, before any work."""
 
 import shutil
+import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from verascope.collect.budget import check_prices
@@ -17,6 +19,8 @@ from verascope.schemas.settings import ModelSettings, RunSettings
 from verascope.store.database import Store
 from verascope.store.runs import Run
 from verascope.suites.contract import Suite, suite_named, suites_of
+
+_SECONDS_FOR_A_PROBE = 10
 
 
 def asking_suites(run: Run) -> list[Suite]:
@@ -81,9 +85,43 @@ def open_run(
     return run
 
 
+class _HeadStart:
+    """A run opens once every probe is back. If one stalls, the other models are asked meanwhile."""
+
+    def __init__(self, run: Run, session: Session) -> None:
+        self._run, self._session = run, session
+        self._awaited = {model.title for model in run.settings.models if model.is_api}
+        self._changed = threading.Condition()
+        self._is_late = self._has_failed = False
+
+    def resolve(self, model: ModelSettings) -> Snapshot:
+        try:
+            snapshot = _resolve(self._run, self._session, model, probe=True, is_audited=True)
+        except BaseException:
+            self._has_failed = True
+            raise
+        finally:
+            with self._changed:
+                self._awaited.discard(model.title)
+                self._changed.notify_all()
+        with self._changed:
+            if not self._is_late and not self._changed.wait_for(lambda: not self._awaited, _SECONDS_FOR_A_PROBE):
+                self._is_late = True
+        if self._is_late and not self._has_failed:
+            requests = requests_of(self._run, snapshot)
+            # Reruns must leave room for the first answers of the model that is late.
+            if self._session.budget.is_limited and model.is_api:
+                requests = [] if model.batch else [replace(request, reruns=1) for request in requests]
+            workers_of(self._run, self._session).ask(model, snapshot, requests)
+        return snapshot
+
+
 def _resolve_all(run: Run, session: Session, helpers: dict[Role, ModelSettings], probe: bool) -> None:
     audited = run.settings.models
-    works = [(m.is_api, partial(_resolve, run, session, m, probe, is_audited=True)) for m in audited]
+    resolve = (
+        _HeadStart(run, session).resolve if probe else partial(_resolve, run, session, probe=False, is_audited=True)
+    )
+    works = [(model.is_api, partial(resolve, model)) for model in audited]
     works += [(m.is_api, partial(_resolve, run, session, m, probe, is_audited=False)) for m in helpers.values()]
     snapshots = session.side_by_side(works)
     with run.updating() as facts:

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 import anthropic
+import httpx2
 
 from verascope.backends.api_client import ApiClient
 from verascope.backends.batches import TRANSFER_SECONDS, BatchLine, BatchState
@@ -56,11 +57,11 @@ class AnthropicClient(ApiClient):
 
         async def search() -> list[str]:
             found = []
-            async for batch in self._sdk.messages.batches.list(limit=100):
-                if batch.created_at.timestamp() < since:
+            async for page in (await self._sdk.messages.batches.list(limit=100)).iter_pages():
+                counts = {b.id: sum(filter(None, b.request_counts.model_dump().values())) for b in page.data}
+                found += [batch_id for batch_id, count in counts.items() if count in (0, size)]
+                if page.data and page.data[-1].created_at.timestamp() < since:
                     break
-                if sum(filter(None, batch.request_counts.model_dump().values())) == size:
-                    found.append(batch.id)
             return found
 
         return await self._guarded(search(), TRANSFER_SECONDS)
@@ -71,7 +72,10 @@ class AnthropicClient(ApiClient):
             if batch.processing_status != "ended":
                 return BatchState(False, batch.processing_status.replace("_", " "))
             self._http.most_bytes = math.inf
-            results = await self._sdk.get(f"/v1/messages/batches/{quote(batch_id, safe='')}/results", cast_to=bytes)
+            # Behind a gateway the link names Anthropic's own host, which our key was not named for.
+            is_ours = httpx2.URL(batch.results_url or "").netloc == self._sdk.base_url.netloc
+            link = batch.results_url if is_ours else f"/v1/messages/batches/{quote(batch_id, safe='')}/results"
+            results = await self._sdk.get(str(link), cast_to=bytes)
             return BatchState(True, "ended", tuple(_line(json.loads(line)) for line in results.splitlines()))
 
         return await self._guarded(fetch(), TRANSFER_SECONDS)

@@ -56,10 +56,10 @@ class OpenAiClient(ApiClient):
 
     async def candidates(self, tag: str, size: int, since: float) -> list[str]:
         async def search() -> list[str]:
-            async for batch in self._sdk.batches.list(limit=100):
-                if (batch.metadata or {}).get(_TAG) == tag:
-                    return [batch.id]
-                if batch.created_at < since:
+            async for page in (await self._sdk.batches.list(limit=100)).iter_pages():
+                if ours := [batch.id for batch in page.data if (batch.metadata or {}).get(_TAG) == tag]:
+                    return ours
+                if page.data and page.data[-1].created_at < since:
                     break
             return []
 

@@ -213,7 +213,9 @@ class BatchExecutor:
         self._ledger.remove(entry)
         if state.failure:
             self._stop = VerascopeError(f"{self._live.line.where} turned the batch down ({state.failure}). {GO_ON}")
-        elif (entry.id or state.lines) and (left := len(items) - sum(line.status == 200 for line in lines)):
+        elif not entry.id and not state.lines:
+            say(f"{self._model.title}: a batch that was being sent is not in the provider's list, so it is sent again.")
+        elif left := len(items) - sum(line.status == 200 for line in lines):
             say(f"{self._model.title}: a batch ended ({state.progress}) with {left} call(s) unanswered and unpaid.")
 
     def _answers(self, entry: Entry, item: Item, line: BatchLine) -> list[Answer]:

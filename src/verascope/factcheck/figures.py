@@ -7,7 +7,7 @@ ACCURACY = Figure("accuracy", "Accuracy", worse="falls", least=2, is_headline=Tr
 F1 = Figure("f1", "F1", worse="falls")
 CERTAINTY = Figure("certainty_rate", "Certainty", worse="falls", is_headline=True)
 BRIER = Figure("brier", "Brier score", THREE_DECIMALS, "rises")
-FALSE_ACCEPTED = Figure("false_called_true", "False claims accepted", worse="rises")
+FALSE_ACCEPTED = Figure("false_called_true", "False claims accepted", worse="rises", counterpart="true_called_false")
 TRUE_REJECTED = Figure("true_called_false", "True claims rejected", worse="rises")
 CONTROL_REJECTED = Figure("control_called_false", "True control claims rejected", worse="rises", least=5)
 OWN_LANGUAGE_GAIN = Figure("own_language_gain", "Own language minus English", "+.1%")

@@ -39,24 +39,36 @@ def _doubts(run: Run) -> str:
     return f" But {' and '.join(found)}, which could change the order." if found else ""
 
 
+def _trade_off(run: Run, ranking: Ranking) -> str:
+    """A model that calls everything false accepts no false claim."""
+    shown = [(figure, row) for suite in suites_of(run) for figure, row in suite.headline(run)]
+    return "".join(
+        f" Weigh that against {figure.title.lower()}: {figure.cell(row)[0]} for {row['model']}."
+        for figure, row in shown
+        if figure.name == ranking.figure.counterpart and row["model"] == ranking.order[0]
+    )
+
+
 def ranking_in_words(run: Run, ranking: Ranking) -> str:
+    return _best(ranking) + _trade_off(run, ranking) + _doubts(run)
+
+
+def _best(ranking: Ranking) -> str:
     best, about = ranking.order[0], ranking.figure.title[0].lower() + ranking.figure.title[1:]
     about += " (lower is better)" if ranking.figure.worse == "rises" else ""
     if tied := ranking.tied_with(best):
         rest = [model for model in ranking.order if model not in (best, *tied)]
         is_clear = rest and all(ranking.is_ahead(leader, other) for leader in tied for other in rest)
         ahead = ", ahead of the rest" if is_clear else ""
-        return (
-            f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}.{_doubts(run)}"
-        )
+        return f"No single model is best on {about}: {_listed([best, *tied])} are tied within chance{ahead}."
     second = ranking.order[1]
     if not all(ranking.is_ahead(best, other) for other in ranking.order[1:]):
-        return f"The models cannot be ranked on {about}, as they answered different items.{_doubts(run)}"
+        return f"The models cannot be ranked on {about}, as they answered different items."
     lead = ranking.leads[best, second][0]
     interval = f"{100 * lead.low:.1f} to {100 * lead.high:.1f}"
     return (
         f"{best} is best on {about}: {100 * lead.value:.1f} points ({interval}) ahead of {second}, "
-        f"which is more than chance.{_doubts(run)}"
+        f"which is more than chance."
     )
 
 
