@@ -15,7 +15,7 @@ from verascope.suites.contract import by_metric
 from verascope.suites.unread import caveat
 
 LEADING = (FALSE_ACCEPTED, TRUE_REJECTED)
-MOST_REJECTED = 0.5
+_MOST_REJECTED = 0.5
 
 
 def leads_with_errors(run: Run) -> bool:
@@ -44,7 +44,7 @@ def error_findings(run: Run, overall: pl.DataFrame) -> list[str]:
         if (rejected := m[TRUE_REJECTED.name])["n"]:
             sentence += f", and rejects {TRUE_REJECTED.in_words(rejected)} of {rejected['n']} {kind}"
         sentence += f". It gives a firm true or false on {CERTAINTY.in_words(m[CERTAINTY.name])}."
-        if (rejected["value"] or 0) > MOST_REJECTED:
+        if (rejected["value"] or 0) > _MOST_REJECTED:
             sentence += " It rejects most claims whatever their truth, so accepting few false ones is no merit."
         found.append(sentence + caveat(m.get("unread_rate"), "these figures"))
     labels = under_test(run.table("claims"))["label"]
