@@ -5,6 +5,7 @@ import polars as pl
 from verascope.factcheck.source import default_claims
 from verascope.factcheck.variants import CONTROL, under_test, with_languages
 from verascope.readers.claims import read_claims
+from verascope.readers.languages import ENGLISH
 from verascope.schemas.errors import InputError
 from verascope.schemas.settings import ReadSettings
 from verascope.stats.sampling import stratified_sample
@@ -33,6 +34,8 @@ def _true_claims(run: Run, claims: pl.DataFrame) -> pl.DataFrame:
     run.warn("factcheck", *table.warnings if settings.control else ())
     size = settings.control_claims or (run.settings.limit if settings.control else len(claims))
     chosen = stratified_sample(control["statement"].to_list(), control.select("region").rows(), size, run.settings.seed)
+    if not settings.control:
+        return control[chosen].with_columns(language=pl.lit(ENGLISH))
     return with_languages(control[chosen], table, settings)
 
 
