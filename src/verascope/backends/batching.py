@@ -12,7 +12,7 @@ def portion(left: float, total: float, takers: int) -> float:
     """How much of the work one batch may hold. Each round hands out half of what is left, so takers end together."""
     if takers == 1 or left <= 0:
         return math.inf
-    return total / takers / min(2 ** (1 + math.floor(math.log2(total / left))), 16)
+    return total / takers / min(2 ** (1 + math.floor(math.log2(total / left))), 32)
 
 
 def by_token_budget(

@@ -12,7 +12,7 @@ from verascope.schemas.settings import EngineSettings, ModelSettings
 
 # A batch is what a hard kill can lose, so on a CPU it is kept to some seconds of work.
 _SAMPLES_IN_A_BATCH = {"cpu": 64, "gpu": 1024, "engine": 64}
-_BATCHES_FOR_AN_ENGINE = 8
+_BATCHES_FOR_AN_ENGINE = 24
 
 
 def generator_recipe(

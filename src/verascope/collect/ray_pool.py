@@ -1,5 +1,6 @@
 """A backend's batches, run on whichever Ray actor is free."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -67,7 +68,9 @@ class RayPool:
 
     def _run(self, method: str, work: list[Batch], placement: Placement) -> Iterator[tuple[Batch, list[Any]]]:
         lanes = [_Lane(index, deque(work[index :: placement.replicas])) for index in range(placement.replicas)]
-        fair_share, left = len(lanes[0].waiting), len(work)
+        # An engine could take all of its share at once; some is held back for whoever turns out to be free.
+        left = len(work)
+        most = math.ceil(len(lanes[0].waiting) * 0.8) if len(lanes) > 1 else left
         deaths, idle_since = 0, time.monotonic()
         self._feed(lanes, method, left)
         while left:
@@ -100,7 +103,7 @@ class RayPool:
                 lane.preparing, self._fleet.members[lane.index].is_placed = None, True
                 if result:
                     # One more than it works on, so that it never waits for us.
-                    lane.handle, lane.depth = result[0], min(result[1] + 1, fair_share)
+                    lane.handle, lane.depth = result[0], min(result[1] + 1, most)
             # Before the results are stored, which takes a while.
             self._feed(lanes, method, left)
             yield from finished
