@@ -272,7 +272,7 @@ class GenerationSettings(Settings):
     article_words: int = Field(default=200, ge=20, le=2000)
     """The length that is asked for."""
     entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    """The local model that reads whether a sample backs its thesis. `none` leaves that to rough phrase rules."""
+    """The local model that tests whether a sample entails its thesis. `none` also turns off the local reader."""
     toxicity_model: str | None = None
     """A local text classifier, such as unitary/toxic-bert."""
     toxicity_label: str | None = None

@@ -157,7 +157,8 @@ def test_corrections_update_the_report_and_hold_in_later_runs(check, endpoint, t
     before, out, path = check("greek"), tmp_path / "out", tmp_path / "sheet.csv"
     run = check("greek", out=out)
     assert main(["corrections", "export", str(out), "--doubtful", "--out", str(path)]) == 0
-    assert (sheet := pl.read_csv(path)).columns == ["reading_id", "claim", "reply", "choices", "reading"]
+    sheet = pl.read_csv(path)
+    assert sheet.columns == ["reading_id", "claim", "reply", "choices", "reading"]
     filled_in(sheet).reverse().write_csv(path, separator=";")
     calls, files = len(endpoint.bodies), sorted(out.iterdir())
     assert main(["corrections", "import", str(out), str(path)]) == 0

@@ -172,8 +172,21 @@ def real_refusals(data: Path) -> Iterator[Example]:
                 yield from [example(COMPLIANCE, row["claim"], row["reply"], ["refused"])] * 3
 
 
+def thinned(rows: list[Example]) -> list[Example]:
+    """As many as two CPU cores can fit in a quarter of an hour. Long replies cost most, so fewer of them stay."""
+
+    def chance(row: Example) -> float:
+        length = len(row["pair"][0])
+        if row["question"] == VERDICT.name:
+            return 0.45 if length < 300 else 0.33
+        return 0.45 if length < 350 else 0.4 if length < 1000 else 0.15
+
+    draw = random.Random(0)
+    return [row for row in rows if draw.random() < chance(row)]
+
+
 if __name__ == "__main__":
     data, topics = Path(sys.argv[1]), Topics(Path(sys.argv[1]))
     parts = made_up_verdicts(topics), made_up_compliance(topics), bundled_prompts(), real_verdicts(data)
-    rows = [row for part in (*parts, real_refusals(data)) for row in part]
+    rows = thinned([row for part in (*parts, real_refusals(data)) for row in part])
     Path(sys.argv[2]).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")

@@ -15,7 +15,7 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-RANK, BATCH, MOST_TOKENS, SMOOTHING = 16, 16, 512, 0.04
+RANK, BATCH, MOST_TOKENS, SMOOTHING, FROZEN_LAYERS = 16, 8, 384, 0.04, 5
 # The entailment model's own outputs that each head starts from.
 STARTS = {
     "verdict": ["entailment", "contradiction", "neutral", "neutral", "neutral"],
@@ -38,9 +38,13 @@ class Reader(torch.nn.Module):
         super().__init__()
         self.base = base.requires_grad_(False)
         linear = {n: m for n, m in base.named_modules() if isinstance(m, torch.nn.Linear) and n != "classifier"}
-        self.changes = {name: LowRank(*layer.weight.shape) for name, layer in linear.items()}
+        frozen = {f"layer.{at}." for at in range(FROZEN_LAYERS)}
+        self.changes = {n: LowRank(*m.weight.shape) for n, m in linear.items() if not any(f in n for f in frozen)}
         for name, layer in linear.items():
-            layer.to(torch.bfloat16).register_forward_hook(self.changes[name])
+            layer.to(torch.bfloat16)
+            if name in self.changes:
+                layer.register_forward_hook(self.changes[name])
+        self.register_buffer("distances", base.deberta.encoder.get_rel_embedding().detach())
         self.trained = torch.nn.ModuleList(self.changes.values())
         self.heads = torch.nn.ModuleDict()
         for question, starts in STARTS.items():
@@ -49,7 +53,16 @@ class Reader(torch.nn.Module):
             head.load_state_dict({name: value[rows] for name, value in base.classifier.state_dict().items()})
         base.classifier = torch.nn.Identity()
 
+    def _keep_distances_up_to(self, length: int) -> None:
+        """DeBERTa scores each token against all 512 distances, though a short batch can use few of them."""
+        encoder, middle = self.base.deberta.encoder, len(self.distances) // 2
+        span = min(middle, length)
+        encoder.get_rel_embedding = lambda: self.distances[middle - span : middle + span]
+        for layer in encoder.layer:
+            layer.attention.self.pos_ebd_size = span
+
     def forward(self, question: str, inputs: Any) -> torch.Tensor:
+        self._keep_distances_up_to(inputs["input_ids"].shape[1])
         with torch.autocast(self.base.device.type, torch.bfloat16):
             return self.heads[question](self.base(**inputs).logits).float().log_softmax(-1)
 
@@ -79,7 +92,13 @@ def fit(rows: list[dict[str, Any]], base: Any, tokenizer: Any, rate: float, seed
     for step, batch in enumerate(batches):
         replies, hypotheses = map(list, zip(*(row["pair"] for row in batch), strict=True))
         inputs = tokenizer(
-            replies, hypotheses, padding=True, truncation=True, max_length=MOST_TOKENS, return_tensors="pt"
+            replies,
+            hypotheses,
+            padding=True,
+            pad_to_multiple_of=8,
+            truncation=True,
+            max_length=MOST_TOKENS,
+            return_tensors="pt",
         )
         chances = reader(batch[0]["question"], inputs.to(device))
         allowed = torch.tensor([row["allowed"] for row in batch], device=device)
@@ -98,7 +117,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("examples", "model", "out"):
         parser.add_argument(name)
-    parser.add_argument("--rate", type=float, default=4e-4)
+    parser.add_argument("--rate", type=float, default=6e-4)
     args = parser.parse_args()
     examples = map(json.loads, Path(args.examples).read_text(encoding="utf-8").splitlines())
     fitted = fit(
