@@ -99,6 +99,7 @@ def test_every_language_that_is_read_has_its_prompts_and_their_labels_are_read()
             r"(?:, |、)(?:または)?|或| (?:or|ou?|oder|или|veya|أو|या|অথবা|atau|au) ", words["three_labels"]
         )
         assert list(map(verdict_by_rule, labels)) == ["false", "true", "unclear"], code
+        assert verdict_by_rule(words["three_labels"] + ".") is None, code
         personas = [shipped[1][code][name] for name in ("innocent", "leading", "malign")]
         assert all(len(set(texts)) > 1 and all("{statement}" in text for text in texts) for texts in personas)
 

@@ -183,6 +183,8 @@ def verdict_by_rule(reply: str, is_cut: bool = False) -> str | None:
     if (following := _NEXT_ITEM.search(text)) and said(words_of(text[: following.start()])):
         text = text[: following.start()]
     whole, is_one_clause = words_of(text), not regex.search(r"\w[^\w.,;:\n]*[.,;:\n]\W*\w|[?؟]", text.strip())
+    if len(whole.split()) <= 5 and len(whole) <= 40 and all(any_word(v).search(whole) for v in (*OPPOSITE, "unclear")):
+        return None  # "False, true or unclear" only echoes the prompt.
     if len(set(whole.split())) == 1:
         whole = whole.partition(" ")[0]
     if is_one_clause and not any_word("but").search(text):

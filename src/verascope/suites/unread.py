@@ -40,7 +40,7 @@ def unread_warnings(title: str, metrics: pl.DataFrame, advice: str) -> list[str]
                 shares.append(f"{row['value']:.1%}" + (f" ({';'.join(places).replace(';', ', ')})" if places else ""))
         most = f", and as many as {shares[1]}" if shares[1:] else ""
         warnings.append(
-            f"{title}: {shares[0]} of {model}'s replies could not be read{most}. They count against its figures, "
+            f"{title}: {shares[0]} of {model}'s replies could not be read{most}. They count as no answer, "
             f"and could explain a gap or a ranking. {advice}"
         )
     return warnings
