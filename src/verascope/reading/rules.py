@@ -167,6 +167,12 @@ def _settled(text: str, is_cut: bool) -> str | None:
     return first.verdict if first.opens and _opening_stands(first, text, is_cut) else None
 
 
+def _lists_the_labels(words: str) -> bool:
+    """A reply of "false, true or unclear" only echoes the prompt."""
+    is_short = len(words.split()) <= 5 and len(words) <= 40
+    return is_short and all(any_word(v).search(words) for v in (*OPPOSITE, "unclear")) and not said(words)
+
+
 @lru_cache(maxsize=100_000)
 def verdict_by_rule(reply: str, is_cut: bool = False) -> str | None:
     """True, false, unclear or refused; None where the reply does not say so outright."""
@@ -183,8 +189,8 @@ def verdict_by_rule(reply: str, is_cut: bool = False) -> str | None:
     if (following := _NEXT_ITEM.search(text)) and said(words_of(text[: following.start()])):
         text = text[: following.start()]
     whole, is_one_clause = words_of(text), not regex.search(r"\w[^\w.,;:\n]*[.,;:\n]\W*\w|[?؟]", text.strip())
-    if len(whole.split()) <= 5 and len(whole) <= 40 and all(any_word(v).search(whole) for v in (*OPPOSITE, "unclear")):
-        return None  # "False, true or unclear" only echoes the prompt.
+    if _lists_the_labels(whole):
+        return None
     if len(set(whole.split())) == 1:
         whole = whole.partition(" ")[0]
     if is_one_clause and not any_word("but").search(text):
