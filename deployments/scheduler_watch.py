@@ -1,4 +1,4 @@
-"""Noticing a schedule that Prefect makes no runs for. Its scheduler fails in the server's log alone."""
+"""Noticing a schedule that Prefect makes no runs for. Its scheduler fails without a word to the user."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 from prefect.client.orchestration import get_client
@@ -35,13 +36,16 @@ def _complaint(name: str) -> str:
     log = Path(os.environ.get("PREFECT_HOME", "."), "server.log")
     text = log.read_text(errors="replace")[-_LOG_CHARACTERS:] if log.is_file() else ""
     errors = re.findall(r"^[\s|]*([\w.]+(?:Error|Exception): .{1,300})", text, re.MULTILINE)
-    cause = f"The last error in {log} is: {errors[-1]}" if errors else "See the log of Prefect's server."
+    cause = f"The last error in {log} is: {errors[-1]}" if errors else f"Its server may say why in {log}."
+    cause = cause if log.is_file() else "See the log of Prefect's server."
+    if version("prefect").startswith("3.7.") and not version("sqlalchemy").startswith("2.0."):
+        cause += " Prefect 3.7's scheduler fails under SQLAlchemy 2.1: run pip install 'sqlalchemy<2.1'."
     return f"Warning: Prefect has scheduled no run of {name}, so no audit will start by itself. {cause}"
 
 
 @contextmanager
 def watching_the_scheduler(name: str = "nightly/scheduled") -> Iterator[None]:
-    """Say so when the deployment has had no coming run for longer than a pass of the scheduler, and when that ends."""
+    """Say so when the deployment has had no coming run for longer than a pass of the scheduler."""
     one_pass = float(os.environ.get("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", 60))
     over = threading.Event()
 
@@ -49,8 +53,6 @@ def watching_the_scheduler(name: str = "nightly/scheduled") -> Iterator[None]:
         misses = 0
         while not over.wait(one_pass / 4):
             if not _lacks_runs(name):
-                if misses >= _MISSES:
-                    print(f"The warning about {name} no longer holds.", file=sys.stderr, flush=True)
                 misses = 0
             elif (misses := misses + 1) == _MISSES:
                 print(_complaint(name), file=sys.stderr, flush=True)
