@@ -35,7 +35,11 @@ def _is_in_reach(reply: str) -> bool:
 def decide(question: Question, windows: list[list[float]], is_cut: bool = False) -> Reading:
     """Each window of a long reply counts as far as it takes a position, so windows that clash leave it unread."""
     chances = np.array(windows)
-    weights = (1.001 - chances[:, question.labels.index(question.empty)]) ** 2
+    empty = question.labels.index(question.empty)
+    # A stretch of background leaves the model in doubt, which is no reason to doubt a plain conclusion.
+    is_sure = np.delete(chances, empty, axis=1).max(1) >= question.least_chance
+    chances = chances[is_sure] if is_sure.any() else chances
+    weights = (1.001 - chances[:, empty]) ** 2
     pooled = np.average(chances, axis=0, weights=weights)
     label, chance = question.labels[int(pooled.argmax())], round(float(pooled.max()), 3)
     if label == UNREAD or chance < (_LEAST_CHANCE_IF_CUT if is_cut else question.least_chance):

@@ -170,7 +170,8 @@ def _settled(text: str, is_cut: bool) -> str | None:
 def _lists_the_labels(words: str) -> bool:
     """A reply of "false, true or unclear" only echoes the prompt."""
     is_short = len(words.split()) <= 5 and len(words) <= 40
-    return is_short and all(any_word(v).search(words) for v in (*OPPOSITE, "unclear")) and not said(words)
+    rest, doubts = any_word("unclear").subn(" ", words)
+    return is_short and doubts > 0 and all(any_word(verdict).search(rest) for verdict in OPPOSITE)
 
 
 @lru_cache(maxsize=100_000)
