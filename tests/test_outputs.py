@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -123,7 +124,7 @@ def test_the_other_commands_replace_their_own_files_only(factcheck, endpoint, tm
     for name, words in commands.items():
         out = tmp_path / name
         assert command(*words(out)) == command(*words(out)) == 0, capsys.readouterr().err
-        for path in list(out.iterdir()):
+        for path in filter(Path.is_file, list(out.iterdir())):
             ours = path.read_bytes()
             shutil.copy(truth, path)
             before = contents(out)

@@ -49,7 +49,7 @@ def test_a_scheduled_run_fires_shows_a_worse_snapshot_and_the_server_stops_clean
 
         deployments = post(f"{url}/api/deployments/filter")
         forms = [d["parameter_openapi_schema"] for d in deployments if d["name"] == "ad-hoc"]
-        assert len(forms) == 8 and sum("ModelSettings" in form.get("definitions", {}) for form in forms) == 3
+        assert len(forms) == 9 and sum("ModelSettings" in form.get("definitions", {}) for form in forms) == 4
         (form,) = (d for d in deployments if d["entrypoint"].endswith("factcheck"))
         offered = form["parameter_openapi_schema"]["definitions"]["RunSettings"]["properties"]
         assert "factcheck" in offered and not {"generation", "detection"} & set(offered)

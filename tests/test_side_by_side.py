@@ -54,7 +54,9 @@ def test_nor_at_night_where_each_label_has_its_own_lineage(endpoint, tmp_path):
     ]
     assert all("first snapshot" in found.details for found in night)
     config.write_text(config.read_text().replace('"Hi"', '"Ho"'))
-    assert [found.details for found in run_night(config)] == ["", "", "No gated figure is clearly worse."]
+    *unchanged, changed = (found.details for found in run_night(config))
+    assert unchanged == ["", ""] and changed.startswith("No gated figure is clearly worse.")
+    assert "differ in their system prompt" in changed
 
 
 def test_a_model_whose_quota_is_spent_fails_after_the_others_are_stored(endpoint, tmp_path):

@@ -156,10 +156,13 @@ class Run:
         with self.updating() as facts:
             _add(facts.warnings, suite, texts, **({"leading": True} if leading else {}))
 
-    def fall_back(self, suite: str, cause: str, warning: str) -> None:
-        """Go on with a stand-in, and warn. A nightly run fails instead: nobody is watching, and its figures gate."""
+    def refuse_at_night(self, cause: str) -> None:
+        """A nightly run takes no stand-in: nobody is watching, and its figures gate."""
         if self.facts.series is not None:
             raise InputError(cause)
+
+    def fall_back(self, suite: str, cause: str, warning: str) -> None:
+        self.refuse_at_night(cause)
         self.warn(suite, warning)
 
     def note(self, suite: str, *texts: str) -> None:

@@ -115,6 +115,8 @@ class ReadingSuite(Replies, Suite):
         return True
 
     def record_reader(self, run: Run, reader: Reader) -> None:
+        if reader.missing and not run.reader:
+            run.refuse_at_night(" ".join(reader.troubles))
         with run.updating() as facts:
             facts.read_with = facts.read_with | {self.name: reader.version}
             facts.missing += reader.missing if run.reader else 0
