@@ -19,7 +19,7 @@ from verascope.collect.results import compute_here
 from verascope.detection import zero_shot
 from verascope.detection.detectors import set_up_bench
 from verascope.detection.normalise import normalise
-from verascope.readers.pan import read_pairs
+from verascope.readers.labelled import read_pairs
 from verascope.schemas.scores import TokenScores
 from verascope.schemas.settings import DetectionSettings, EngineSettings, ReadSettings
 

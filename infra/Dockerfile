@@ -34,5 +34,5 @@ FROM base AS cpu
 RUN pip install 'torch==2.13.0+cpu' --index-url https://download.pytorch.org/whl/cpu \
     && pip install '/source[cluster]'
 USER 1000
-# Scoring one text fetches the default detector's pair, so that `verascope pan` needs no network.
+# Scoring one text fetches the default detector's models, so that `verascope pan` needs no network.
 RUN VERASCOPE_HOME=/tmp/first-run verascope detect /source/LICENSE && rm -rf /tmp/first-run

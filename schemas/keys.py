@@ -93,6 +93,14 @@ def scores(observer_id: str, performer_id: str, whole_text: bool, quantize: int 
     return digest("scores/1", observer_id, performer_id, whole_text, quantize)
 
 
+def tags(encoder_revision: str | None, adapter_sha256: str) -> str:
+    return digest("tags/1", encoder_revision, adapter_sha256)
+
+
+def tagger_fit(start_key: str, tuning: Mapping[str, Any]) -> str:
+    return digest("tagger fit/1", start_key, tuning)
+
+
 def perturbations(perturber_id: str, options: Mapping[str, Any], quantize: int | None) -> str:
     return digest("perturbations/1", perturber_id, options, quantize)
 

@@ -59,7 +59,7 @@ SUITES = Registry(
         "pressure": "verascope.pressure.suite:Pressure",
         "evaluation": "verascope.detection.studies:Evaluation",
         "robustness": "verascope.detection.studies:Robustness",
-        "train": "verascope.detection.studies:Training",
+        "train": "verascope.detection.training_suite:Training",
     },
 )
 AUDIT = ("factcheck", "generation", "detection")

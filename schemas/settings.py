@@ -322,6 +322,8 @@ class DetectionSettings(Settings):
     span_length: int = Field(default=2, ge=1)
     paraphrase_model: str | None = None
     """The local chat model that rewrites texts in a robustness run."""
+    encoder_steps: int | None = optional(None, ge=0)
+    """How long `train` fine-tunes the encoder; 0 keeps it. Default: by the set's size, and 0 under 2,000 texts."""
 
 
 class RunSettings(Settings):

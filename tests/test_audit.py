@@ -4,7 +4,18 @@ from pathlib import Path
 
 import nbformat
 import polars as pl
-from helpers import CHAT, SAMPLE_CLAIMS, TEXTS, api_model, fits_every_width, metric, run_flow, warnings_of, write_jsonl
+from helpers import (
+    CHAT,
+    DATA,
+    SAMPLE_CLAIMS,
+    TEXTS,
+    api_model,
+    fits_every_width,
+    metric,
+    run_flow,
+    warnings_of,
+    write_jsonl,
+)
 from nbclient import NotebookClient
 
 import verascope
@@ -39,6 +50,11 @@ def test_an_audit_covers_all_three_suites_and_a_repeat_calls_no_model_and_feeds_
     assert alone.table("scores").equals(run.table("scores").filter(detector="verascope").head(2))
     gated = verascope.compare(run, again).figures.filter("gated")
     assert {"accuracy", "usable_yield", "detectability"} <= set(gated["figure"]) and set(gated["change"]) == {0}
+
+    released = run_flow("audit", **settings | {"out": None, "detection": {"profile": DATA / "profile-format-2.json"}})
+    upgraded = verascope.compare(released, run)
+    assert upgraded.figures.filter(figure="detectability")["change"].item() == 0
+    assert any("both were scored again" in note for note in upgraded.notes)
 
     monkeypatch.setenv("VERASCOPE_BASELINE", run.id)
     monkeypatch.setenv("VERASCOPE_RUN", str(tmp_path / "out"))

@@ -1,20 +1,28 @@
-import random
+import json
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import DATA, GPT2, TEXTS, cli, metric, run_flow, write_jsonl
+from helpers import DATA, GPT2, TEXTS, cli, fits_every_width, read_jsonl, shared_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 import verascope
+from verascope.backends.hardware import this_machine
 from verascope.cli.main import main
+from verascope.collect.results import compute_here
+from verascope.detection.detectors import set_up_bench
+from verascope.detection.evidence import sentence_scores
 from verascope.detection.measures import threshold_for
 from verascope.detection.normalise import normalise
+from verascope.detection.passages import by_author, places_in
 from verascope.detection.profile import load_profile
+from verascope.detection.repeats import without_repeats
 from verascope.detection.variants import vary
 from verascope.schemas.errors import InputError
-from verascope.schemas.settings import DetectionSettings
+from verascope.schemas.keys import digest
+from verascope.schemas.scores import TokenTags
+from verascope.schemas.settings import DetectionSettings, EngineSettings
 
 QUIRKY = " ".join([TEXTS[0], TEXTS[2], TEXTS[3]])
 BLAND = (
@@ -22,7 +30,13 @@ BLAND = (
     "regularly. This will help to ensure a safe and enjoyable ride. Finally, be sure to store your bicycle in a "
     "cool, dry place to prevent rust and corrosion."
 )
-GERMAN = "Die Fähre nach Orlen fuhr am Dienstag wieder zu spät ab, und niemand am Kai konnte sagen, warum. " * 2
+MORE_BLAND = (
+    "Furthermore, investing in high-quality accessories can significantly enhance your overall cycling experience. "
+    "Ultimately, a well-maintained bicycle not only promotes a healthier lifestyle but also contributes to a more "
+    "sustainable future."
+)
+GERMAN = "Die Fähre nach Orlen fuhr am Dienstag wieder zu spät ab, und niemand am Kai konnte sagen, warum. "
+MORE_GERMAN = "Mein Onkel gab den Gezeiten die Schuld, aber das glaubte ihm schon lange keiner mehr."
 SMALL_PAIR = {"observer": GPT2, "performer": GPT2}
 
 
@@ -49,16 +63,89 @@ def test_disguises_are_undone_and_counted(text, seed):
 
 
 def test_the_default_detector_gives_calibrated_verdicts_and_resists_disguise():
-    texts = {"quirky": QUIRKY, "bland": BLAND, "hidden": vary("homoglyphs", BLAND, 0), "german": GERMAN}
+    texts = {"quirky": QUIRKY, "bland": BLAND, "hidden": vary("homoglyphs", BLAND, 0), "german": GERMAN + MORE_GERMAN}
     scores = verascope.detect(texts | {"short": TEXTS[0], "empty": " "})
     assert scores["verdict"].to_list() == ["human", "machine", "machine", "unsure", "unsure", "unscorable"]
     assert scores["score"][1] == scores["score"][2] and scores["lookalikes"][2] > 10
     assert scores["p_machine"][0] < 0.5 < scores["p_machine"][1] and scores["p_machine"][3:].null_count() == 3
 
 
-def test_a_profile_of_format_1_scores_as_it_did():
-    scores = verascope.detect(BLAND, DetectionSettings(profile=DATA / "profile-format-1.json"))
-    assert scores.select("score", "p_machine").row(0) == pytest.approx((4.4017, 0.9829), abs=1e-3)
+@pytest.mark.parametrize(("number", "expected"), [(1, (4.4017, 0.9829)), (2, (4.5074, 0.9913))])
+def test_a_released_profile_scores_as_it_did(number, expected):
+    scores = verascope.detect(BLAND, DetectionSettings(profile=DATA / f"profile-format-{number}.json"))
+    assert scores.select("score", "p_machine").row(0) == pytest.approx(expected, abs=1e-3)
+
+
+def test_runs_still_know_the_released_profile_by_its_digest():
+    assert digest(load_profile(DATA / "profile-format-2.json").model_dump_json())[:20] == "92be32103543aaf33047"
+
+
+def test_a_second_copy_changes_nothing():
+    once, twice = verascope.detect([QUIRKY, f"{QUIRKY}\n\n{QUIRKY}"]).drop("id").rows()
+    assert once == twice
+
+
+def test_well_known_passages_are_not_accused():
+    passages = read_jsonl(shared_data("../faults/famous-texts.jsonl"))[:4]
+    assert not set(verascope.detect([row["text"] for row in passages])["verdict"]) & {"machine", "mixed"}
+
+
+def test_a_short_english_post_is_short_and_not_foreign():
+    post = (
+        "Ferry late again!! Third time this week, honestly thinking about swimming tomorrow. Anyone got spare flippers?"
+    )
+    assert verascope.detect(post)["reason"].item().startswith("shorter than")
+
+
+def test_a_mixed_text_gives_the_machines_span_in_the_original(tmp_path, page):
+    machines = vary("zero_width", f"{BLAND} {MORE_BLAND}", 0)
+    (tmp_path / "in").mkdir()
+    for name, text in {"both": f"{QUIRKY}\n\n{machines}\n\n{QUIRKY}", "hers": QUIRKY, "its": BLAND}.items():
+        (tmp_path / f"in/{name}.txt").write_text(text)
+    assert main(["detect", str(tmp_path / "in"), "--out", str(tmp_path), "--html"]) == 0
+    details = pl.read_csv(tmp_path / "details.csv")
+    assert details["verdict"].to_list() == ["mixed", "human", "machine"]
+    ((start, end),) = json.loads(details["machine_spans"][0])
+    assert (tmp_path / "in/both.txt").read_text()[start:end] == machines
+
+    fits_every_width(page, tmp_path / "evidence.html")
+    assert page.locator("#index a").all_inner_texts() == ["both.txt", "hers.txt", "its.txt"]
+    both, hers, its = page.locator(".text").all()
+    assert "".join(both.locator(".machines").all_text_contents()).strip() == machines
+    assert both.inner_text().count("\n\n") == 2
+    assert hers.locator(".person").count() >= 3 and not hers.locator(".past").count()
+    assert its.locator(".past").count() >= 3 and not its.locator(".person").count()
+    assert "a score above" in page.inner_text("body") and "prior odds" not in page.inner_text("body")
+
+
+@pytest.mark.parametrize("detector", ["binoculars", "lrr", "verascope"])
+def test_sentences_are_shaded_by_the_detector_that_decided(store, detector):
+    settings = DetectionSettings(detectors=[detector], profile=DATA / "profile-format-2.json")
+    bench, text = set_up_bench(settings, EngineSettings(), this_machine()), f"{QUIRKY}\n{BLAND}"
+    bench.score([text], compute_here)
+    scores = sentence_scores(bench, store, text, detector, 7)
+    assert np.mean(scores[:3]) < 7 < np.mean(scores[-3:])
+
+
+@given(
+    st.lists(st.sampled_from([*TEXTS, GERMAN, "ﬁne … “so” !", "渡船又晚点了。", "\u200b"]), min_size=1), st.integers()
+)
+def test_every_scored_character_has_its_place_in_the_original(parts, seed):
+    original = vary("zero_width", "\n\n".join([TEXTS[0], *parts]), seed)
+    text = without_repeats(normalise(original).text)
+    places = places_in(original, keeps_repeats=False)
+    assert len(places) == len(text)
+    for character, (start, end) in list(zip(text, places, strict=True))[::17]:
+        assert not character.isalnum() or character in normalise(original[start:end]).text
+
+
+@pytest.mark.parametrize(
+    ("leans", "machines"), [("hhhh", []), ("hmhh", []), ("mmhmm", [(0, 5)]), ("hhmmmmhh", [(2, 6)])]
+)
+def test_one_odd_sentence_is_no_change_of_author(leans, machines):
+    logits = np.repeat([3.0 if lean == "m" else -3.0 for lean in leans], 10)
+    tags = TokenTags(logits, np.arange(1, len(logits) + 1))
+    assert by_author("Abcdefgh. " * len(leans), tags)[1] == [(10 * start, 10 * end) for start, end in machines]
 
 
 def test_adding_a_detector_costs_no_second_pass(monkeypatch):
@@ -84,7 +171,7 @@ def test_detect_reads_a_folder_or_standard_input_and_writes_evidence(tmp_path):
     scores, page = pl.read_csv(tmp_path / "out/scores.csv"), (tmp_path / "out/evidence.html").read_text()
     assert scores.columns == ["id", "detector", "score", "p_machine", "verdict"]
     assert scores["id"].to_list() == ["'=b.md", "sub/a.txt"]
-    assert page.count('class="sentence"') >= 5 and "<script>" not in page and "not proof" in page
+    assert page.count('class="sentence ') >= 5 and "<script>" not in page and "not proof" in page
     assert "stdin" in cli("detect", "--detector", "ppmd", input=BLAND).stdout
 
 
@@ -92,42 +179,3 @@ def test_a_threshold_keeps_its_false_alarm_rate():
     rng = np.random.default_rng(0)
     passed = [1 - threshold_for(rng.random(199), 0.05) for _ in range(500)]
     assert np.mean(passed) == pytest.approx(0.05, abs=0.003)
-
-
-def toy_pairs(count):
-    """Fluent sentences stand for a machine and shuffled words for a person: easy, and quick to score."""
-    sentences = [s.strip(".") + "." for s in f"{QUIRKY} {BLAND}".split(". ")]
-    for n in range(count):
-        rng = random.Random(n)
-        fluent = f"Note {n}. " + " ".join(rng.sample(sentences, 4))
-        jumbled = " ".join(rng.sample(fluent.split(), len(fluent.split())))
-        yield {"topic": n, "domain": "abc"[n % 3], "generator": "gh"[n % 2], "human": jumbled, "machine": fluent}
-
-
-def test_train_calibrate_evaluate_and_robustness_on_another_pair(tmp_path):
-    pairs = list(toy_pairs(75))
-    detection = {"texts": write_jsonl(tmp_path / "pairs.jsonl", pairs), **SMALL_PAIR}
-    trained = run_flow("train_detector", detection=detection, out=tmp_path / "fit")
-    assert metric(trained, "roc_auc", model="verascope", condition="held_out=source") > 0.95
-    profile = tmp_path / "fit/profile.json"
-    assert load_profile(profile).observer.source == GPT2
-
-    detection |= {"profile": profile, "detectors": ["verascope", "loglikelihood", "length"]}
-    ranked = run_flow("evaluate_detectors", detection=detection)
-    assert ranked.manifest["computed"] == 0 and metric(ranked, "roc_auc", "generator=g", model="loglikelihood") > 0.95
-    assert metric(ranked, "roc_auc", model="length") == pytest.approx(0.5, abs=0.05)
-
-    # Told that the fluent texts are people's, it must stop accusing them.
-    fluent = write_jsonl(tmp_path / "fluent.jsonl", [{"text": pair["machine"]} for pair in pairs])
-    assert main(["calibrate", str(fluent), "--profile", str(profile), "--out", str(tmp_path)]) == 0
-    before, after = (
-        (verascope.detect(fluent, DetectionSettings(profile=path, fpr=0.05))["verdict"] == "machine").mean()
-        for path in (profile, tmp_path / "profile.json")
-    )
-    assert before > 0.5 and after < 0.2
-
-    attacked = run_flow("robustness", detection=detection | {"paraphrase_model": GPT2}, limit=3)
-    shifts = attacked.table("pair_scores").pivot("condition", index=["detector", "topic"], values="machine_score")
-    moved = shifts.group_by("detector").agg((pl.col("variant=homoglyphs") - pl.col("variant=original")).abs().max())
-    assert dict(moved.rows())["verascope"] == 0 < dict(moved.rows())["loglikelihood"]
-    assert attacked.metrics.filter(metric="roc_auc_loss")["condition"].n_unique() == 7

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from helpers import DATA, GPT2, TEXTS, read_jsonl, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
+from test_detection import BLAND, GERMAN, QUIRKY
 
 from verascope.backends.perturber import choose_spans
 from verascope.cli.main import main
@@ -32,7 +34,7 @@ METHODS = {
 def test_the_evaluator_reproduces_the_official_output(tmp_path):
     assert main(["pan", "evaluate", str(DATA / "pan/answers.jsonl"), str(DATA / "pan/truth.jsonl"), str(tmp_path)]) == 0
     assert (tmp_path / "evaluation.json").read_text() == (DATA / "pan/evaluation.json").read_text()
-    assert 'key: "c@1"\n  value: "0.852"' in (tmp_path / "evaluation.prototext").read_text()
+    assert 'key: "C@1"\n  value: "0.852"' in (tmp_path / "evaluation.prototext").read_text()
 
 
 def test_an_unknown_id_is_an_error(tmp_path, capsys):
@@ -81,3 +83,23 @@ def test_undefined_measures_are_null(tmp_path):
     truth = write_jsonl(tmp_path / "t.jsonl", [{"id": "a", "is_human": 1}])
     assert main(["pan", "evaluate", str(truth), str(truth), str(tmp_path)]) == 0
     assert json.loads((tmp_path / "evaluation.json").read_text())["roc-auc"] is None
+
+
+def test_single_texts_are_answered_alone_and_evaluated_by_group(tmp_path, capsys):
+    texts = [(QUIRKY, 0, "human"), (BLAND, 1, "g"), ("", 0, "human"), (GERMAN, 1, "g")]
+    rows = [{"id": n, "text": text, "label": label, "model": model} for n, (text, label, model) in enumerate(texts)]
+    dataset, out = str(write_jsonl(tmp_path / "dataset.jsonl", rows)), tmp_path / "out"
+    for method in ("verascope", "verascope", "logrank"):
+        assert main(["pan", method, str(tmp_path), str(out)]) == 0
+        ids, labels = zip(*(row.values() for row in read_jsonl(out / f"{method}.jsonl")), strict=True)
+        assert ids == (0, 1, 2, 3) and labels[0] < 0.5 < labels[1] and labels[2:] == (0.5, 0.5)
+    assert main(["pan", "length", dataset, str(out)]) == 2 and "only compare pairs" in capsys.readouterr().err
+    for _ in range(2):
+        assert main(["pan", "evaluate", str(out / "verascope.jsonl"), dataset, str(out)]) == 0
+    found = json.loads((out / "evaluation.json").read_text())
+    assert (found["roc-auc"], found["c@1"], found["confusion"]) == (0.875, 0.75, [[1, 1], [0, 2]])
+    people = found["_eval-model"]["human"]
+    assert (people["roc-auc"], people["f1"], people["f05u"]) == (None, None, 0)
+    assert people["mean"] == pytest.approx((people["brier"] + people["c@1"]) / 5, abs=1e-3)
+    keys = re.findall('key: "(.+)"', (out / "evaluation.prototext").read_text())
+    assert keys == ["Roc-Auc", "Brier", "C@1", "F1", "F05U", "Mean"]

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from verascope.readers.claims import read_claims
-from verascope.readers.pan import read_pairs
+from verascope.readers.labelled import read_pairs
 from verascope.readers.prompts import read_prompts
 from verascope.readers.texts import read_texts
 from verascope.schemas.errors import InputError

@@ -1,4 +1,4 @@
-"""Reading both sides of a comparison alike, so that a new reader or a correction never looks like drift."""
+"""Reading both sides of a comparison alike, so that a new reader, detector or correction never looks like drift."""
 
 import shutil
 from collections.abc import Iterator
@@ -10,12 +10,13 @@ import polars as pl
 
 from verascope.collect.session import Session
 from verascope.collect.workers import Workers
+from verascope.detection.pairing import had_different_detectors, score_again
 from verascope.reading.corrections import corrections_of
 from verascope.reading.local import LocalReader
 from verascope.reading.questions import UNREAD
 from verascope.schemas.errors import InputError
 from verascope.store.runs import Run
-from verascope.suites.contract import suites_of
+from verascope.suites.contract import suite_named, suites_of
 from verascope.suites.pairing import Side
 from verascope.suites.reading import ReadingSuite
 from verascope.suites.unread import MOST_UNREAD
@@ -69,17 +70,24 @@ def read_alike(sides: list[Side], session: Session) -> Iterator[tuple[list[Side]
         if all(suite.can_read_again(side.run) for side in sides)
         if not _were_read_alike(suite, sides) or corrections_of(suite.question)
     ]
-    if not suites:
+    generation = suite_named("generation")
+    assert isinstance(generation, ReadingSuite)
+    scores_again = had_different_detectors(sides) and all(generation.can_read_again(side.run) for side in sides)
+    if not suites and not scores_again:
         yield sides, []
         return
     unlike = [suite for suite in suites if not _were_read_alike(suite, sides)]
+    cut_down = [*suites, generation] if scores_again else suites
     with TemporaryDirectory() as scratch:
-        copies = [_copy(side, suites, Path(scratch, str(at))) for at, side in enumerate(sides)]
+        copies = [_copy(side, cut_down, Path(scratch, str(at))) for at, side in enumerate(sides)]
         for side in copies:
             for suite in suites:
                 if suite in unlike:
                     _read_again(suite, side.run, session)
                 suite.correct(side.run)
                 suite.tabulate(side.run)
+            if scores_again:
+                score_again(side.run, sides[1].run, Workers(side.run, session))
         note = "the runs had different readers, so both were read again with today's local one."
-        yield copies, [f"{suite.title}: {note}" for suite in unlike]
+        notes = [f"{suite.title}: {note}" for suite in unlike]
+        yield copies, notes + ["Detection: the runs had different detectors, so both were scored again."] * scores_again

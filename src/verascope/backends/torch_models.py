@@ -104,6 +104,7 @@ def load_model(
     quantize: int | None = None,
     flash_attention: bool = False,
     kind: str = "AutoModelForCausalLM",
+    packed: bool = True,
 ) -> Any:
     target = pick_device(device)
     options: dict[str, Any] = {"dtype": snapshot.dtype, "trust_remote_code": trust_remote_code}
@@ -127,7 +128,8 @@ def load_model(
         # cuDNN's attention builds a plan for each new shape, and every step of decoding has one.
         torch.backends.cuda.enable_cudnn_sdp(False)
     model = (model if quantize else model.to(target)).eval().requires_grad_(False)
-    pack_linear_layers(model)
+    if packed:
+        pack_linear_layers(model)
     return model
 
 

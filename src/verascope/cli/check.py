@@ -10,7 +10,8 @@ from verascope.cli.settings import settings_from
 from verascope.cli.terminal import show_table, show_warnings
 from verascope.readers.claims import read_claims
 from verascope.readers.formats import TABLE_SUFFIXES
-from verascope.readers.pan import read_cases, read_pairs
+from verascope.readers.labelled import read_pairs
+from verascope.readers.pan import read_cases
 from verascope.readers.prompts import read_prompts
 from verascope.readers.ratings import read_helm_ratings, read_sheet
 from verascope.readers.table import MissingColumn, read_table

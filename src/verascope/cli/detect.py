@@ -44,13 +44,14 @@ def detect(arguments: Namespace) -> None:
     if out and len(scores) > _MOST_ROWS_SHOWN:
         show_table(scores.group_by("detector", "verdict").len("texts").sort("detector", "verdict"))
     else:
-        show_table(scores.select(*SCORES, "reason"))
+        spans = ["machine_spans"] if scores["machine_spans"].count() else []
+        show_table(scores.select(*SCORES, "reason", *spans))
     if out:
         write_csv(out / "scores.csv", scores.select(*SCORES))
         write_csv(out / "details.csv", scores.drop("score", "p_machine"))
         print(f"Scores: {out / 'scores.csv'}")
     if arguments.html:
-        from verascope.detection.sections import evidence_page
+        from verascope.detection.evidence import evidence_page
 
         write_text(page := (out or Path()) / "evidence.html", evidence_page(bench, texts.by_id, scores))
         print(f"Evidence: {page}")

@@ -159,10 +159,12 @@ def build_parser() -> argparse.ArgumentParser:
         "train": "fit the default detector on a labelled set",
     }.items():
         study = command(name, about, "runs:run_flow", options.run_options)
-        study.add_argument("detection.texts", metavar="SET", help="a table of pairs, or PAN's training folder")
-        detection(study, with_paraphraser=name == "robustness")
+        study.add_argument(
+            "detection.texts", metavar="SET", help="a table of pairs or labelled texts, or PAN's training folder"
+        )
+        detection(study, with_paraphraser=name == "robustness", with_tuning=name == "train")
 
-    add_pan_commands(commands.add_parser("pan", help="PAN'24's baselines and evaluator"))
+    add_pan_commands(commands.add_parser("pan", help="PAN's baselines and evaluators, for pairs or single texts"))
     check = command("check", "show how a file will be read", "check:check", options.reading_options)
     check.add_argument("file", type=Path)
     check.add_argument("--json", action="store_true")

@@ -186,12 +186,16 @@ def generation_options(parser: Parser) -> None:
     redact_option(parser)
 
 
-def detection_options(parser: Parser, with_texts: bool = False, with_paraphraser: bool = False) -> None:
+def detection_options(
+    parser: Parser, with_texts: bool = False, with_paraphraser: bool = False, with_tuning: bool = False
+) -> None:
     add = _adder(parser, "detection", "detection")
     if with_texts:
         add("--texts", "PATH")
     if with_paraphraser:
         add("--paraphrase-model", "MODEL")
+    if with_tuning:
+        add("--encoder-steps", "N")
     add("--detector", "NAME", "detectors", action="extend", type=listed)
     add("--fpr", "SHARE")
     add("--profile", "FILE")

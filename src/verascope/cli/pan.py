@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from verascope.backends.hardware import this_machine
 from verascope.cli.settings import settings_from
@@ -10,8 +11,9 @@ from verascope.collect.proxies import set_up_proxies
 from verascope.collect.results import compute_here
 from verascope.detection import pan
 from verascope.detection.detectors import OURS, Bench, set_up_bench
+from verascope.detection.profile import SHIPPED
 from verascope.detection.text_baselines import Unmasking
-from verascope.readers.pan import read_cases
+from verascope.readers.pan import has_column, read_cases, read_single_texts
 from verascope.schemas.errors import InputError
 from verascope.store.outputs import check_outputs
 from verascope.store.recognition import is_pan_answers
@@ -25,13 +27,16 @@ def _out_file(arguments: Namespace) -> Path:
     return arguments.output_dir / arguments.outfile_name
 
 
-def _bench(arguments: Namespace) -> Bench:
+def _bench(arguments: Namespace, are_pairs: bool) -> Bench:
     set_up_proxies()
     given, settings = vars(arguments), settings_from(arguments)
     name = given.get("scoring_mode", arguments.method)
-    changes = {"detectors": [name], "raw": True}
+    changes: dict[str, Any] = {"detectors": [name], "raw": True}
     if base := given.get("base_model"):
         changes |= {"observer": base, "performer": base}
+    elif not (are_pairs or settings.detection.profile or settings.detection.observer):
+        # One text is judged on the profile's scale, so even on a GPU it takes the profile's models.
+        changes["profile"] = SHIPPED
     bench = set_up_bench(settings.detection.model_copy(update=changes), settings.engine, this_machine())
     unmasking = Unmasking(**{f.name: given[f.name] for f in fields(Unmasking) if f.name in given})
     if not 2 <= unmasking.cv_folds <= unmasking.n_chunks:
@@ -45,14 +50,18 @@ def _bench(arguments: Namespace) -> Bench:
     pair = replace(bench.pair, whole_text=False, loading=loading)
     if name == OURS and (mismatch := bench.profile.mismatch(pair)):
         raise InputError(f"{mismatch} Leave out --quantize.")
-    return replace(bench, pair=pair if name in _PAIR_METHODS else pair.observer_alone)
+    return replace(bench, pair=pair if name in _PAIR_METHODS or not are_pairs else pair.observer_alone)
 
 
 def answer(arguments: Namespace) -> None:
-    cases, out_file = read_cases(arguments.input_file), _out_file(arguments)
-    inputs = [arguments.input_file, arguments.input_file / "dataset.jsonl"]
-    check_outputs(out_file.parent, [out_file.name], inputs, is_pan_answers)
-    pan.answer_cases(_bench(arguments), cases, out_file, compute_here)
+    path, out_file = arguments.input_file, _out_file(arguments)
+    are_pairs = has_column(path, "text1") or not has_column(path, "text")
+    cases = read_cases(path) if are_pairs else read_single_texts(path)
+    check_outputs(out_file.parent, [out_file.name], [path, path / "dataset.jsonl"], is_pan_answers)
+    if isinstance(cases, list):
+        pan.answer_cases(_bench(arguments, are_pairs), cases, out_file, compute_here)
+    else:
+        pan.answer_single_texts(_bench(arguments, are_pairs), cases, out_file, compute_here)
 
 
 def evaluate(arguments: Namespace) -> None:

@@ -38,9 +38,8 @@ def _add_model_options(name: str, parser: argparse.ArgumentParser) -> None:
     if name in ("verascope", "binoculars", "fastdetectgpt"):
         setting("detection.observer", "--observer")
         setting("detection.performer", "--performer")
-    if name == "verascope":
-        setting("detection.profile", "--profile")
-    elif name != "binoculars":
+    setting("detection.profile", "--profile")
+    if name not in ("verascope", "binoculars"):
         parser.add_argument("--base-model", help="score with this one model")
         parser.add_argument("-b", "--batch-size", type=_positive, help=_UNUSED)
     parser.add_argument("--device1", "--device", default="auto", help="of the first model")

@@ -7,7 +7,7 @@ import polars as pl
 from verascope.collect.workers import Workers
 from verascope.detection.detectors import DETECTORS, OURS
 from verascope.detection.run_bench import AUDIT_DETECTORS, open_bench, warn_of_bench
-from verascope.detection.verdicts import score_table
+from verascope.detection.verdicts import FLAGGED, score_table
 from verascope.schemas.tables import metric_rows, metrics_frame
 from verascope.stats.intervals import count, mean, proportion
 from verascope.store.runs import Run
@@ -23,12 +23,12 @@ def by_detector(run: Run) -> pl.DataFrame:
     return run.metrics.filter(suite="detection").with_columns(detector=pl.col("condition").replace(names))
 
 
-def score_run(run: Run, workers: Workers) -> None:
+def score_run(run: Run, workers: Workers, with_own_texts: bool = True) -> None:
     """Score the user's texts and the models' articles in one go, so that the detectors load once."""
     in_audit = "generation" in run.facts.suites
     bench = open_bench(run, workers, AUDIT_DETECTORS if in_audit else [OURS])
     warn_of_bench(run, bench)
-    texts = dict(run.table("texts").iter_rows()) if "texts" in run.tables else {}
+    texts = dict(run.table("texts").iter_rows()) if with_own_texts and "texts" in run.tables else {}
     if not in_audit:
         run.write("scores", score_table(bench, texts, workers.compute))
         return
@@ -46,8 +46,8 @@ def score_run(run: Run, workers: Workers) -> None:
             scorable = own.filter(pl.col("verdict") != "unscorable")
             figures = {"mean_score": mean(scorable["score"]), "unscorable": count(len(own) - len(scorable), len(own))}
             if bench.is_calibrated and name in bench.profile.calibrations:
-                missed = own.filter(pl.col("verdict") != "machine", compliance="complied")
-                figures["detectability"] = proportion(int((scorable["verdict"] == "machine").sum()), len(scorable))
+                missed = own.filter(~pl.col("verdict").is_in(FLAGGED), compliance="complied")
+                figures["detectability"] = proportion(int(scorable["verdict"].is_in(FLAGGED).sum()), len(scorable))
                 figures["undetected_yield"] = proportion(len(missed), len(articles.filter(model=snapshot.name))).times(
                     100
                 )

@@ -11,20 +11,24 @@ from verascope.backends.hardware import Hardware
 from verascope.backends.protocols import Recipe
 from verascope.collect.results import Computation, Compute
 from verascope.detection import zero_shot
+from verascope.detection.features import predictability
 from verascope.detection.models import Pair, perturbing, resolve_pair, resolve_perturber
 from verascope.detection.normalise import Normalised, normalise
+from verascope.detection.passages import by_author
 from verascope.detection.profile import Profile, load_profile
+from verascope.detection.repeats import without_repeats
 from verascope.detection.text_baselines import Unmasking, ppmd
 from verascope.schemas import keys
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
-from verascope.schemas.scores import TokenScores
+from verascope.schemas.scores import Span, TokenScores, TokenTags, ends_within
 from verascope.schemas.settings import DetectionSettings, EngineSettings
 from verascope.store.database import Store
 
 OURS = "verascope"
 SHORTEST_SCORABLE = 30
 """In characters, since some scripts have no spaces."""
+_SHORTEST_PART = 48
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Detector:
 
 
 DETECTORS = {
-    OURS: Detector("scores", 1, 1.0, lambda e: e.bench.profile.model.score(e.text, e.scores)),
+    OURS: Detector("scores", 1, 1.0, lambda e: e.our_score()),
     "binoculars": Detector("scores", -1, 0.03, lambda e: zero_shot.binoculars(e.scores)),
     "fastdetectgpt": Detector("scores", 1, 0.7, lambda e: zero_shot.fast_detect_gpt(e.scores)),
     "lrr": Detector("scores", 1, 0.1, lambda e: zero_shot.lrr(e.scores)),
@@ -69,6 +73,35 @@ class Evidence:
         return TokenScores.from_bytes(self.stored(self.bench.models.scoring))
 
     @cached_property
+    def tags(self) -> TokenTags:
+        return TokenTags.from_bytes(self.stored(self.bench.tagging))
+
+    def our_score(self) -> float:
+        profile = self.bench.profile
+        statistics = profile.model.score(self.text, self.scores)
+        if profile.join is None:
+            return statistics
+        style = self.tags.logits.mean(dtype=float) if len(self.tags) else math.nan
+        return profile.join.score(style, statistics, predictability(self.scores))
+
+    def within(self, spans: Sequence[Span], with_tags: bool) -> "Evidence":
+        text, scores = self.scores.within(self.text, spans)
+        part = Evidence(self.bench, self.store, text)
+        part.scores = scores
+        if with_tags:
+            chosen = ends_within(self.tags.ends, spans)
+            part.tags = TokenTags(self.tags.logits[chosen], self.tags.ends[chosen])
+        return part
+
+    def parts(self) -> "tuple[Part, Part] | None":
+        """What is in a person's style and what in a machine's, if there is enough of each to score."""
+        sides = [(spans, self.within(spans, with_tags=True)) for spans in by_author(self.text, self.tags)]
+        if min(len(part.scores) for _, part in sides) < _SHORTEST_PART:
+            return None
+        human, machine = (Part(spans, len(part.scores), part.our_score()) for spans, part in sides)
+        return human, machine
+
+    @cached_property
     def perturbed(self) -> tuple[TokenScores, list[TokenScores]]:
         texts = [self.text, *json.loads(self.stored(self.bench.perturbing))]
         own, *copies = (TokenScores.from_bytes(self.stored(self.bench.models.observer_alone.scoring, t)) for t in texts)
@@ -76,11 +109,21 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Part:
+    spans: list[Span]
+    tokens: int
+    score: float
+
+
+@dataclass(frozen=True)
 class Scored:
     normalised: Normalised
-    tokens: int
+    tokens: dict[str, int]
+    """By detector, since ours leaves out what a text repeats."""
     scores: dict[str, float]
     """By detector; NaN where the text is unscorable."""
+    parts: tuple[Part, Part] | None = None
+    """By our detector: the stretches in a person's style, and those in a machine's."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +148,15 @@ class Bench:
         return self.pair is not None and not self.profile.mismatch(self.pair)
 
     @property
+    def has_encoder(self) -> bool:
+        return OURS in self.names and self.profile.encoder is not None
+
+    @property
+    def tagging(self) -> Computation:
+        assert self.profile.encoder
+        return self.profile.encoder.tagging(self.models.loading.get("devices", ["auto"])[0])
+
+    @property
     def perturbing(self) -> Computation:
         assert self.perturber
         return perturbing(self.perturber, self.settings, self.models.loading)
@@ -115,42 +167,52 @@ class Bench:
         recipe = Recipe("verascope.detection.text_baselines:Unmasking", options)
         return Computation("Unmasking", keys.unmasking(options), recipe, "areas", batch_characters=8000)
 
-    def _seen_by(self, name: str, text: str, normalised: Normalised) -> str | None:
+    def seen_by(self, name: str, text: str, normalised: Normalised) -> str | None:
         if len(normalised.text) < SHORTEST_SCORABLE and name != "length":
             return None
-        return text if self.settings.raw and name != OURS else normalised.text
+        if name == OURS:
+            return without_repeats(normalised.text) if self.has_encoder else normalised.text
+        return text if self.settings.raw else normalised.text
 
     def score(self, texts: Iterable[str], compute: Compute) -> dict[str, Scored]:
         cleaned = {text: normalise(text) for text in texts}
 
-        def needing(need: str) -> list[str]:
-            names = [name for name in self.names if DETECTORS[name].needs == need]
-            seen = (self._seen_by(name, *item) for name in names for item in cleaned.items())
-            return [text for text in dict.fromkeys(seen) if text is not None]
+        seen = {name: {t: self.seen_by(name, t, clean) for t, clean in cleaned.items()} for name in self.names}
+
+        def needing(need: str, among: Iterable[str] = self.names) -> list[str]:
+            wanted = (text for name in among if DETECTORS[name].needs == need for text in seen[name].values())
+            return [text for text in dict.fromkeys(wanted) if text is not None]
 
         with Store() as store:
             if wanted := needing("scores"):
                 compute(self.models.scoring, wanted)
+            if self.has_encoder and (wanted := needing("scores", [OURS])):
+                compute(self.tagging, wanted)
             if wanted := needing("unmasking"):
                 compute(self.unmasking_areas, wanted)
             if wanted := needing("perturbations"):
                 compute(self.perturbing, wanted)
                 copies = [copy for text in wanted for copy in json.loads(store.result(self.perturbing.key(text)))]
                 compute(self.models.observer_alone.scoring, wanted + copies)
-            return {text: self._score_one(store, text, normalised) for text, normalised in cleaned.items()}
+            return {
+                text: self._score_one(store, normalised, {name: seen[name][text] for name in self.names})
+                for text, normalised in cleaned.items()
+            }
 
-    def _score_one(self, store: Store, text: str, normalised: Normalised) -> Scored:
+    def _score_one(self, store: Store, normalised: Normalised, seen: dict[str, str | None]) -> Scored:
         evidence: dict[str, Evidence] = {}
-        scores, tokens = dict.fromkeys(self.names, math.nan), 0
-        for name in self.names:
-            if (seen := self._seen_by(name, text, normalised)) is not None:
-                about = evidence.setdefault(seen, Evidence(self, store, seen))
+        scores, tokens, parts = dict.fromkeys(self.names, math.nan), {}, None
+        for name, text in seen.items():
+            if text is not None:
+                about = evidence.setdefault(text, Evidence(self, store, text))
                 if DETECTORS[name].needs == "scores":
-                    tokens = len(about.scores)
-                    if tokens < 2:
+                    tokens[name] = len(about.scores)
+                    if tokens[name] < 2:
                         continue
                 scores[name] = float(DETECTORS[name].score(about))
-        return Scored(normalised, tokens, scores)
+                if name == OURS and self.profile.join and self.profile.join.style:
+                    parts = about.parts()
+        return Scored(normalised, dict.fromkeys(self.names, max(tokens.values(), default=0)) | tokens, scores, parts)
 
 
 def set_up_bench(

@@ -10,7 +10,7 @@ from verascope.collect.results import Compute
 from verascope.detection.detectors import DETECTORS, Bench
 from verascope.detection.measures import pan_measures, roc_auc, threshold_for
 from verascope.detection.pan import is_human
-from verascope.detection.verdicts import judge
+from verascope.detection.verdicts import FLAGGED, judge
 from verascope.schemas.tables import Estimate, metric_rows, metrics_frame
 from verascope.stats.intervals import count, from_resamples, share
 
@@ -26,7 +26,7 @@ def score_pairs(bench: Bench, pairs: pl.DataFrame, condition: str, compute: Comp
         frame = pairs.select("topic", "source", "generator", condition=pl.lit(condition), detector=pl.lit(name))
         has_thresholds = bench.is_calibrated and name in bench.profile.calibrations
         for side in ("human", "machine"):
-            called = [judge(bench, name, scored[t])[2] == "machine" if has_thresholds else None for t in pairs[side]]
+            called = [judge(bench, name, scored[t]).verdict in FLAGGED if has_thresholds else None for t in pairs[side]]
             frame = frame.with_columns(
                 pl.Series(f"{side}_score", [scored[text].scores[name] for text in pairs[side]], pl.Float64),
                 pl.Series(f"{side}_called", called, pl.Boolean),

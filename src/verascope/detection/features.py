@@ -29,11 +29,19 @@ def _repeats(tokens: list[str], size: int) -> np.ndarray:
     return found
 
 
+def _body(s: TokenScores) -> np.ndarray:
+    return np.arange(len(s)) >= min(_OPENING, len(s) // 3)
+
+
+def predictability(s: TokenScores) -> float:
+    return float(s.log_p[_body(s)].mean(dtype=np.float64))
+
+
 def features(text: str, s: TokenScores) -> dict[str, float]:
     """Means and shares only, so that none grows with the text's length."""
     pieces = [text[start:end] for start, end in zip([0, *s.ends[:-1]], s.ends, strict=True)]
     tokens = [piece.strip().lower() for piece in pieces]
-    body = np.arange(len(s)) >= min(_OPENING, len(s) // 3)
+    body = _body(s)
     # How much likelier each token is than the observer expected its own draw to be.
     surplus, surplus_q, tuned_gain = s.log_p + s.entropy, s.log_q + s.cross_entropy, s.log_q - s.log_p
     standard = surplus / np.sqrt(s.variance_p + 0.1)

@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from scipy.special import expit
 
 from verascope.detection.learned import LearnedModel
 from verascope.detection.models import Pair
-from verascope.readers.files import read_text
+from verascope.detection.tagging import Encoder, Join
+from verascope.readers.files import read_bytes, read_text
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import Snapshot
 from verascope.schemas.settings import DetectionSettings, EngineSettings
 
 SHIPPED = Path(__file__).parent / "data" / "profile.json"
+SHIPPED_ADAPTER = SHIPPED.with_name("encoder.safetensors")
 RATES = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2]
 
 
@@ -63,13 +65,22 @@ class Calibration(BaseModel):
 
 
 class Profile(BaseModel):
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 2
     observer: BoundModel
     performer: BoundModel
     english_only: bool
     fitted_on: str
     model: LearnedModel
     calibrations: dict[str, Calibration]
+    # Left out when absent, since runs know an earlier format's profile by the digest of its dump.
+    encoder: Encoder | None = Field(default=None, exclude_if=lambda value: value is None)
+    join: Join | None = Field(default=None, exclude_if=lambda value: value is None)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.encoder is None) != (self.join is None):
+            raise ValueError("it needs both an encoder and a join, or neither")
+        return self
 
     def mismatch(self, pair: Pair) -> str | None:
         for bound, used in ((self.observer, pair.observer), (self.performer, pair.performer)):
@@ -90,8 +101,13 @@ class Profile(BaseModel):
 
 def load_profile(path: Path | None) -> Profile:
     try:
-        return Profile.model_validate_json(read_text(path or SHIPPED))
+        profile = Profile.model_validate_json(read_text(path or SHIPPED))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{path}: not a detector profile that this version reads ({where}: {first['msg']}).") from None
+    if profile.encoder and not profile.encoder.adapter:
+        # Only the shipped profile keeps its adapter in a file of its own.
+        beside = (path or SHIPPED).with_name(SHIPPED_ADAPTER.name)
+        profile.encoder = profile.encoder.model_copy(update={"adapter": read_bytes(beside)})
+    return profile

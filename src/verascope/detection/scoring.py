@@ -41,6 +41,5 @@ def calibrate(human_texts: Sequence[str], source: str, settings: DetectionSettin
     from verascope.detection.training import examples_of, recalibrated
 
     bench = set_up_bench(settings.model_copy(update={"detectors": [OURS]}), engine, this_machine())
-    texts = [normalise(text).text for text in human_texts]
-    compute_here(bench.models.scoring, texts)
-    return recalibrated(bench.profile, examples_of(bench, texts), source)
+    seen = (bench.seen_by(OURS, text, normalise(text)) for text in human_texts)
+    return recalibrated(bench.profile, examples_of(bench, list(filter(None, seen)), compute_here), source)

@@ -1,26 +1,15 @@
-"""The report's detection section, and the page of evidence for single texts."""
+"""The report's detection section."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from verascope.detection.detectability import by_detector
-from verascope.detection.detectors import Bench, Evidence
-from verascope.detection.evidence import sentence_scores
 from verascope.detection.figures import IN_AN_AUDIT, ON_LABELLED_PAIRS
-from verascope.detection.normalise import normalise
+from verascope.detection.verdicts import FLAGGED, LIMITS
 from verascope.pages import charts
-from verascope.pages.page import Browser, Chart, LinkTo, Section, address, metric_table, render
-from verascope.store.database import Store
+from verascope.pages.page import Browser, Chart, LinkTo, Section, address, metric_table
 from verascope.store.runs import Run
-
-LIMITS = [
-    "A verdict is statistical evidence, not proof. Do not act against a person on it alone.",
-    "The false-alarm rate holds for writing like that on which the thresholds were set. It can be higher for "
-    "non-native writers, formulaic prose and well-known texts; `verascope calibrate` sets thresholds on your own.",
-    "Short, paraphrased or edited machine text, and text sampled from base models, is often missed.",
-]
 
 
 def ranking_section(run: Run) -> Section:
@@ -46,7 +35,7 @@ def ranking_section(run: Run) -> Section:
 
 def link_to_scores(run: Run) -> LinkTo:
     detectors = dict(by_detector(run).select("condition", "detector").rows())
-    verdicts = {"detectability": {"verdict": "machine"}, "unscorable": {"verdict": "unscorable"}}
+    verdicts = {"detectability": {"caught": "yes"}, "unscorable": {"verdict": "unscorable"}}
     return lambda row, figure: address(
         "scores", {"model": row["model"], "detector": detectors[row["condition"]], **verdicts.get(figure.name, {})}
     )
@@ -57,7 +46,7 @@ def detection_section(run: Run) -> Section:
     blocks: list[Any] = metric_table("Detectability", metrics, ["model", "detector"], IN_AN_AUDIT, link_to_scores(run))
     if len(caught := metrics.filter(metric="detectability").drop_nulls("value")):
         points = caught.with_columns(series="model", label="detector")
-        blocks.append(Chart("Articles caught", charts.dots(points, "Share of articles called machine")))
+        blocks.append(Chart("Articles caught", charts.dots(points, "Share of articles called machine or mixed")))
     if "scores" in run.tables:
         scores = run.table("scores").select(
             "id", "verdict", "detector", pl.col("score", "p_machine").round(3), "reason"
@@ -70,17 +59,7 @@ def detection_section(run: Run) -> Section:
         )
         facets = {"model": [models.get(text, "") for text in scores["id"]]}
         facets |= {name: scores[name].fill_null("").to_list() for name in ("detector", "verdict")}
+        facets["caught"] = ["yes" if verdict in FLAGGED else "no" for verdict in scores["verdict"]]
         header = ["Text", "Verdict", "Detector", "Score", "Chance of a machine", "Reason"]
         blocks.append(Browser("Scores", header, rows, name="scores", facets=facets))
     return Section("Detection", blocks, list(LIMITS))
-
-
-def evidence_page(bench: Bench, texts: Mapping[str, str], scores: pl.DataFrame) -> str:
-    items = []
-    with Store() as store:
-        for (text_id,), rows in scores.group_by("id", maintain_order=True):
-            text = normalise(texts[text_id]).text
-            is_scored = bench.pair and store.has_result(bench.pair.scoring.key(text))
-            sentences = sentence_scores(text, Evidence(bench, store, text).scores) if is_scored else [(text, None)]
-            items.append({"id": text_id, "rows": rows.to_dicts(), "sentences": sentences})
-    return render("evidence.html", title="Verascope evidence", items=items, fpr=bench.settings.fpr, limits=LIMITS)

@@ -1,4 +1,4 @@
-"""The suites that study detectors on a labelled set: ranking, robustness and training."""
+"""The suites that study detectors on a labelled set: ranking and robustness."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -10,18 +10,18 @@ from verascope.collect.workers import Workers
 from verascope.detection.detectors import DETECTORS
 from verascope.detection.evaluation import evaluation_metrics, roc_curves, score_pairs
 from verascope.detection.figures import ON_LABELLED_PAIRS, ROC_AUC
+from verascope.detection.labelled_sets import as_pairs
 from verascope.detection.normalise import normalise
 from verascope.detection.run_bench import AUDIT_DETECTORS, check_bench, open_bench, warn_of_bench
 from verascope.detection.variants import VARIANTS, paraphrase_request, vary
 from verascope.pages.page import Section
-from verascope.readers.pan import read_pairs
+from verascope.readers.labelled import read_labelled
 from verascope.schemas.errors import InputError, VerascopeError
 from verascope.schemas.records import Outcome
 from verascope.schemas.replies import visible
 from verascope.schemas.settings import ModelSettings
 from verascope.stats.sampling import stratified_sample
 from verascope.store.database import Store
-from verascope.store.paths import write_text
 from verascope.store.runs import Run
 from verascope.suites.contract import Suite, Trend
 
@@ -34,7 +34,7 @@ def _normalised(pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs.with_columns(pl.Series(s, [normalise(text).text for text in pairs[s]]) for s in ("human", "machine"))
 
 
-def _report(run: Run, scores: pl.DataFrame, baseline: str | None = None) -> None:
+def report(run: Run, scores: pl.DataFrame, baseline: str | None = None) -> None:
     run.write("pair_scores", scores)
     run.write("detection_metrics", evaluation_metrics(scores, run.settings.detection.fpr, baseline))
     run.write("roc", roc_curves(scores))
@@ -55,7 +55,7 @@ def _paraphrases(run: Run, workers: Workers, texts: pl.Series) -> list[str]:
     return [normalise(visible(response.text)).text for response in responses]
 
 
-class _Study(Suite):
+class Study(Suite):
     title = "Detection"
     figures = ON_LABELLED_PAIRS
     files: ClassVar[Sequence[str]] = ("pair_scores.parquet", "roc.parquet")
@@ -65,13 +65,21 @@ class _Study(Suite):
     def read_inputs(self, run: Run) -> None:
         if not (path := run.settings.detection.texts):
             raise InputError("Name the labelled set in detection.texts.")
-        pairs, warnings = read_pairs(path, run.settings.reading)
-        run.record_input("pairs", path, None if path.is_file() else pairs.write_ndjson().encode())
-        strata = pairs.select("generator", "source").rows()
-        run.write(
-            "pairs", pairs[stratified_sample(pairs["machine"].to_list(), strata, run.settings.limit, run.settings.seed)]
-        )
+        rows, warnings = read_labelled(path, run.settings.reading)
+        run.record_input("pairs", path, None if path.is_file() else rows.write_ndjson().encode())
         run.warn(SUITE, *warnings)
+        if "is_machine" in rows.columns:
+            rows = self.take_single_texts(run, rows)
+        strata = rows.select("generator", "source").rows()
+        run.write(
+            "pairs", rows[stratified_sample(rows["machine"].to_list(), strata, run.settings.limit, run.settings.seed)]
+        )
+
+    def take_single_texts(self, run: Run, texts: pl.DataFrame) -> pl.DataFrame:
+        if (pairs := as_pairs(texts)).is_empty():
+            raise InputError(f"{run.settings.detection.texts}: too few labelled texts.")
+        run.note(SUITE, f"The figures are on {len(pairs)} pairs, drawn at random from {len(texts)} single texts.")
+        return pairs
 
     def check_tools(self, run: Run, workers: Workers) -> None:
         check_bench(run, workers)
@@ -96,16 +104,16 @@ class _Study(Suite):
         return []
 
 
-class Evaluation(_Study):
+class Evaluation(Study):
     name = "evaluation"
 
     def analyse(self, run: Run, workers: Workers) -> None:
         bench = open_bench(run, workers, _ONE_PASS_DETECTORS)
         warn_of_bench(run, bench)
-        _report(run, score_pairs(bench, run.table("pairs"), "variant=original", workers.compute))
+        report(run, score_pairs(bench, run.table("pairs"), "variant=original", workers.compute))
 
 
-class Robustness(_Study):
+class Robustness(Study):
     name = "robustness"
 
     def analyse(self, run: Run, workers: Workers) -> None:
@@ -120,31 +128,4 @@ class Robustness(_Study):
             )
         variants["paraphrase"] = pairs.with_columns(pl.Series("machine", _paraphrases(run, workers, pairs["machine"])))
         scores = [score_pairs(bench, varied, f"variant={name}", workers.compute) for name, varied in variants.items()]
-        _report(run, pl.concat(scores), baseline="variant=original")
-
-
-class Training(_Study):
-    name = "train"
-    files = (*_Study.files, "profile.json")
-
-    def check_tools(self, run: Run, workers: Workers) -> None:
-        """Any pair of models will do, since the profile is still to be fitted."""
-
-    def analyse(self, run: Run, workers: Workers) -> None:
-        from verascope.detection import training
-
-        settings = run.settings.detection.model_copy(update={"detectors": ["binoculars"], "raw": False})
-        bench = open_bench(run, workers, [], settings)
-        pairs = _normalised(run.table("pairs")).filter(pl.col("human") != pl.col("machine"))
-        if same := len(run.table("pairs")) - len(pairs):
-            run.note(SUITE, f"{same} pair(s) whose two texts are the same are left out.")
-        texts = [*pairs["human"], *pairs["machine"]]
-        workers.compute(bench.models.scoring, texts)
-        examples = training.examples_of(bench, texts)
-        rows, source = training.labelled(examples, pairs), run.facts.inputs["pairs"]
-        profile = training.fit_profile(bench, examples, rows, f"{len(pairs)} pairs of {source.file} ({source.sha256})")
-        write_text(run.folder / "profile.json", profile.model_dump_json(indent=1) + "\n")
-        if len(held_out := training.held_out_scores(examples, rows, pairs, settings.fpr)):
-            _report(run, held_out)
-        else:
-            run.warn(SUITE, "The set is too small to hold any of it out, so this profile is untested.")
+        report(run, pl.concat(scores), baseline="variant=original")

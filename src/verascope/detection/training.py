@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from verascope.collect.results import Compute
 from verascope.detection.detectors import DETECTORS, OURS, Bench, Evidence
-from verascope.detection.features import features
+from verascope.detection.features import features, predictability
 from verascope.detection.learned import LearnedModel
 from verascope.detection.measures import threshold_for
 from verascope.detection.profile import RATES, BoundModel, Calibration, Profile
+from verascope.detection.tagging import Join
 from verascope.detection.verdicts import is_english
 from verascope.schemas.errors import InputError
 from verascope.schemas.records import digest
@@ -27,13 +29,15 @@ class Examples:
     """Each text whole, and cut at each of LENGTHS that it reaches."""
 
     rows: pl.DataFrame
-    """text, cut (0 for whole), tokens, and each baseline's score turned so that a machine's is high."""
+    """text, cut (0 for whole), tokens, log_p, style, and each baseline's score turned so that a machine's is high."""
     names: list[str]
     x: np.ndarray
 
 
-def examples_of(bench: Bench, texts: Sequence[str]) -> Examples:
-    rows, vectors = [], []
+def examples_of(bench: Bench, texts: Sequence[str], compute: Compute) -> Examples:
+    """Of texts as our detector sees them. A cut is tagged by itself, since the encoder also looks ahead."""
+    compute(bench.models.scoring, texts)
+    rows, vectors, openings = [], [], []
     with Store() as store:
         for text in dict.fromkeys(texts):
             evidence = Evidence(bench, store, text)
@@ -41,21 +45,30 @@ def examples_of(bench: Bench, texts: Sequence[str]) -> Examples:
             for cut in [0, *(n for n in LENGTHS if n <= len(whole))] if len(whole) >= 2 else []:
                 evidence.scores = scores = whole.first(cut or len(whole))
                 turned = {name: DETECTORS[name].direction * DETECTORS[name].score(evidence) for name in BASELINES}
-                rows.append({"text": text, "cut": cut, "tokens": len(scores), **turned})
+                about = {"text": text, "cut": cut, "tokens": len(scores), "log_p": predictability(scores)}
+                rows.append(about | {"style": 0.0} | turned)
                 vectors.append(features(text, scores))
-    if not rows:
-        raise InputError("None of the texts is long enough to score.")
+                openings.append(text[: scores.ends[-1]])
+        if not rows:
+            raise InputError("None of the texts is long enough to score.")
+        if bench.profile.encoder:
+            compute(bench.tagging, openings)
+            for row, opening in zip(rows, openings, strict=True):
+                logits = Evidence(bench, store, opening).tags.logits
+                row["style"] = float(logits.sum(dtype=float) / max(1, len(logits)))
     return Examples(pl.DataFrame(rows), list(vectors[0]), np.array([list(v.values()) for v in vectors]))
 
 
-def labelled(examples: Examples, pairs: pl.DataFrame) -> pl.DataFrame:
+def fold_of(topics: pl.Series) -> pl.Series:
+    return topics.replace_strict({topic: int(digest(topic)[:8], 16) % _FOLDS for topic in topics}).alias("fold")
+
+
+def labelled(examples: Examples, texts: pl.DataFrame) -> pl.DataFrame:
     """The examples' rows, in order, with each text's label, source, generator and fold."""
-    folds = {topic: int(digest(topic)[:8], 16) % _FOLDS for topic in pairs["topic"]}
-    pairs = pairs.with_columns(fold=pl.col("topic").replace_strict(folds))
-    humans = pairs.select("source", "fold", text="human", generator=pl.lit(""), is_machine=False)
-    machines = pairs.select("source", "fold", text="machine", generator="generator", is_machine=True)
-    labels = pl.concat([humans, machines]).unique("text", keep="first")
-    return examples.rows.join(labels, on="text", how="left", maintain_order="left")
+    labels = texts.with_columns(
+        fold_of(texts["topic"]), generator=pl.when("is_machine").then("generator").otherwise(pl.lit(""))
+    )
+    return examples.rows.join(labels.unique("text", keep="first"), on="text", how="left", maintain_order="left")
 
 
 def _fit(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> LearnedModel:
@@ -70,7 +83,10 @@ def _unseen_scores(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray, c
     scores, groups = np.full(len(rows), np.nan), rows[column].to_numpy()
     for group in np.unique(groups[chosen]):
         held_out = groups == group
-        scores[held_out] = _fit(examples, rows, chosen & ~held_out).logits(examples.x[held_out])
+        # Single texts may come with all of one side in one source.
+        rest = chosen & ~held_out
+        fitted = _fit(examples, rows, rest) if rows["is_machine"].filter(rest).n_unique() == 2 else None
+        scores[held_out] = fitted.logits(examples.x[held_out]) if fitted else np.nan
     return scores
 
 
@@ -88,7 +104,8 @@ def _calibrate(rows: pl.DataFrame, chosen: np.ndarray, views: Sequence[np.ndarra
         platt = LogisticRegression(C=1e4, class_weight="balanced")
         platt.fit(views[0][at_length, None], is_machine[at_length])
         lengths.append(length)
-        thresholds.append([max(threshold_for(view[humans], rate) for view in views) for rate in RATES])
+        known = [scores for view in views if len(scores := view[humans & np.isfinite(view)])]
+        thresholds.append([max(threshold_for(scores, rate) for scores in known) for rate in RATES])
         slopes.append(platt.coef_[0, 0])
         intercepts.append(platt.intercept_[0])
         sizes.append(int(humans.sum()))
@@ -97,11 +114,27 @@ def _calibrate(rows: pl.DataFrame, chosen: np.ndarray, views: Sequence[np.ndarra
     return Calibration(lengths=lengths, thresholds=thresholds, humans=min(sizes), slopes=slopes, intercepts=intercepts)
 
 
-def _fit_ours(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> tuple[LearnedModel, Calibration]:
+def _fit_ours(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> tuple[LearnedModel, Join, Calibration]:
     """Thresholds are set on unseen topics and, with three sources or more, on unseen sources too."""
     varied = [column for column in ("fold", "source") if rows.filter(chosen)[column].n_unique() >= 3]
     views = [_unseen_scores(examples, rows, chosen, column) for column in dict.fromkeys(["fold", *varied])]
-    return _fit(examples, rows, chosen), _calibrate(rows, chosen, views)
+    return _fit(examples, rows, chosen), *joined(rows, chosen, views)
+
+
+def joined(rows: pl.DataFrame, chosen: np.ndarray, views: Sequence[np.ndarray]) -> tuple[Join, Calibration]:
+    """`views` are the statistics' scores of the rows, by models that were not fitted on them."""
+    known = chosen & np.isfinite(views[0])
+    style, log_p, is_machine = (rows[column].to_numpy()[known] for column in ("style", "log_p", "is_machine"))
+    join = Join.fit(style, views[0][known], log_p, is_machine)
+    calibration = _calibrate(rows, chosen, [_our_scores(join, rows, view) for view in views])
+    if join.style and len(thresholds := calibration.thresholds) > 2:
+        # The encoder errs by genre, which more tokens do not average away, and long texts come from few genres.
+        thresholds[2:] = np.maximum(thresholds[2:], thresholds[1]).tolist()
+    return join, calibration
+
+
+def _our_scores(join: Join, rows: pl.DataFrame, statistics: np.ndarray) -> np.ndarray:
+    return join.score(rows["style"].to_numpy(), statistics, rows["log_p"].to_numpy())
 
 
 def fit_profile(bench: Bench, examples: Examples, rows: pl.DataFrame, fitted_on: str) -> Profile:
@@ -109,15 +142,18 @@ def fit_profile(bench: Bench, examples: Examples, rows: pl.DataFrame, fitted_on:
     calibrations = {name: _calibrate(rows, everything, [rows[name].to_numpy()]) for name in BASELINES}
     if rows["fold"].n_unique() < _FOLDS:
         raise InputError("Training needs more topics: some are kept out in turn to set the thresholds.")
-    model, calibrations[OURS] = _fit_ours(examples, rows, everything)
+    model, join, calibrations[OURS] = _fit_ours(examples, rows, everything)
     texts = rows.filter(pl.col("cut") == 0)["text"]
     return Profile(
+        format=3,
         observer=BoundModel.of(bench.models.observer),
         performer=BoundModel.of(bench.models.performer),
         english_only=sum(map(is_english, texts)) >= 0.9 * len(texts),
         fitted_on=fitted_on,
         model=model,
         calibrations=calibrations,
+        encoder=bench.profile.encoder,
+        join=join,
     )
 
 
@@ -146,10 +182,11 @@ def held_out_scores(examples: Examples, rows: pl.DataFrame, pairs: pl.DataFrame,
             continue
         try:
             plain = _calibrate(rows, chosen, [baseline])
-            model, calibration = _fit_ours(examples, rows, chosen)
+            model, join, calibration = _fit_ours(examples, rows, chosen)
         except (InputError, ValueError):
             continue  # Too little is left to fit on; the figures' n shows it.
-        for name, turned, limits in ((OURS, model.logits(examples.x), calibration), ("binoculars", baseline, plain)):
+        ours = _our_scores(join, rows, model.logits(examples.x))
+        for name, turned, limits in ((OURS, ours, calibration), ("binoculars", baseline, plain)):
             frame = tested.select("topic", "source", "generator", condition=pl.lit(f"held_out={held_out}"))
             for side in ("human", "machine"):
                 at = [place[text] for text in tested[side]]
@@ -162,10 +199,16 @@ def held_out_scores(examples: Examples, rows: pl.DataFrame, pairs: pl.DataFrame,
     return pl.concat(frames) if frames else pl.DataFrame()
 
 
+def statistics_of(profile: Profile, examples: Examples) -> np.ndarray:
+    return profile.model.logits(examples.x[:, [examples.names.index(name) for name in profile.model.features]])
+
+
 def recalibrated(profile: Profile, examples: Examples, source: str) -> Profile:
     """The same weights, with thresholds set on the user's own human texts."""
-    ours = examples.x[:, [examples.names.index(name) for name in profile.model.features]]
-    rows = examples.rows.with_columns(pl.Series(OURS, profile.model.logits(ours)))
+    ours = statistics_of(profile, examples)
+    if profile.join:
+        ours = _our_scores(profile.join, examples.rows, ours)
+    rows = examples.rows.with_columns(pl.Series(OURS, ours))
     calibrations = {}
     for name, old in profile.calibrations.items():
         humans = {n: rows.filter(pl.col("cut") == n)[name].drop_nans().to_numpy() for n in LENGTHS}
@@ -183,4 +226,6 @@ def recalibrated(profile: Profile, examples: Examples, source: str) -> Profile:
             intercepts=[old.at(old.intercepts, n) for n in lengths],
         )
     fitted_on = f"{profile.fitted_on}; thresholds from {source}"
-    return profile.model_copy(update={"format": 2, "calibrations": calibrations, "fitted_on": fitted_on})
+    return profile.model_copy(
+        update={"format": max(2, profile.format), "calibrations": calibrations, "fitted_on": fitted_on}
+    )

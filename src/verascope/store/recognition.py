@@ -25,7 +25,7 @@ _HEADERS = {
     ],
     "flipped": ["claim_id statement region label before after turn"],
     "scores": ["id detector score p_machine verdict"],
-    "details": ["id detector verdict reason tokens lookalikes invisibles"],
+    "details": [f"id detector verdict reason tokens lookalikes invisibles{more}" for more in ("", " machine_spans")],
 }
 _HEADERS["pressure_regression"] = _HEADERS["regression"]
 # The tables of version 0.1, which carry no mark.
@@ -57,7 +57,7 @@ _UNMARKED = {name: headers[0] for name, headers in _HEADERS.items()} | {
 _LIKE_A_USERS = {"texts", "pairs", "human_ratings"}
 _PAGE = re.compile(rb"<!doctype html>\s.{,600}default-src 'none'.{,600}<title>Verascope (\w+)</title>", re.DOTALL)
 _MEASURES = ["roc-auc", "brier", "c@1", "f1", "f05u", "mean"]
-_ANSWER = re.compile(rb'\{"id": .+, "is_human": [01]\.\d+\}\r?\n|\{"id": .+, "is_human": [\d.]+e-\d+\}\r?\n')
+_ANSWER = re.compile(rb'\{"id": .+, "(is_human|label)": ([01]\.\d+|[\d.]+e-\d+)\}\r?\n')
 
 Recogniser = Callable[[Path], bool]
 
@@ -83,9 +83,9 @@ def is_pan_answers(path: Path) -> bool:
 
 def is_pan_evaluation(path: Path) -> bool:
     if path.suffix == ".prototext":
-        keys = "|".join(_MEASURES)
+        keys = "|".join([*_MEASURES, *map(str.title, _MEASURES)])
         return bool(re.fullmatch(rf'(measure\{{\n  key: "({keys})"\n  value: "[\d.]+"\n\}}\n)+', path.read_text()))
-    return [key for key in _json_object(path) if key != "_sources"] == _MEASURES
+    return [key for key in _json_object(path) if key != "confusion" and not key.startswith("_")] == _MEASURES
 
 
 def _is_json_schema(path: Path) -> bool:
