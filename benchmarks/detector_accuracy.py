@@ -104,7 +104,11 @@ def main() -> None:
     words = pl.col("text").str.count_matches(r"\S+")
     about = about.with_columns(
         year=pl.col("generator").replace_strict(YEARS, default=None),
-        words=words.cut([99, 199], labels=["under 100", "100 to 199", "200 or more"]).cast(pl.String),
+        words=pl.when(words < 100)
+        .then(pl.lit("under 100"))
+        .when(words < 200)
+        .then(pl.lit("100 to 199"))
+        .otherwise(pl.lit("200 or more")),
     )
     print(
         "No verdict, being short:", about.filter(~pl.col("id").is_in(judged)).group_by("label", "source").len().rows()
