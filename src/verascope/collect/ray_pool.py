@@ -68,11 +68,9 @@ class RayPool:
 
     def _run(self, method: str, work: list[Batch], placement: Placement) -> Iterator[tuple[Batch, list[Any]]]:
         lanes = [_Lane(index, deque(work[index :: placement.replicas])) for index in range(placement.replicas)]
-        # An engine could take all of its share at once; some is held back for whoever turns out to be free.
         left = len(work)
-        most = math.ceil(len(lanes[0].waiting) * 0.8) if len(lanes) > 1 else left
         deaths, idle_since = 0, time.monotonic()
-        self._feed(lanes, method, left)
+        self._feed(lanes, method, left, len(work))
         while left:
             pending = {ref: lane for lane in lanes for ref in (*lane.running, lane.preparing) if ref is not None}
             if any(self._fleet.members[lane.index].is_placed for lane in pending.values()):
@@ -103,9 +101,9 @@ class RayPool:
                 lane.preparing, self._fleet.members[lane.index].is_placed = None, True
                 if result:
                     # One more than it works on, so that it never waits for us.
-                    lane.handle, lane.depth = result[0], min(result[1] + 1, most)
+                    lane.handle, lane.depth = result[0], result[1] + 1
             # Before the results are stored, which takes a while.
-            self._feed(lanes, method, left)
+            self._feed(lanes, method, left, len(work))
             yield from finished
 
     def _result(self, ref: Any) -> Any:
@@ -116,7 +114,7 @@ class RayPool:
                 raise error.cause from None
             raise VerascopeError(f"A model failed: {error.cause!r}") from error
 
-    def _feed(self, lanes: list[_Lane], method: str, left: int) -> None:
+    def _feed(self, lanes: list[_Lane], method: str, left: int, total: int) -> None:
         """Work goes only to replicas that have loaded, so a lost node or a slow start holds nothing up."""
         members = self._fleet.members
         for lane, member in zip(lanes, members, strict=True):
@@ -125,7 +123,9 @@ class RayPool:
                     lane.preparing = member.actor.placed.remote()
                 elif left > sum(bool(o.depth or (o.preparing and members[o.index].is_placed)) for o in lanes):
                     lane.preparing = member.actor.load.remote(self._recipe)
-        for depth in range(max(lane.depth for lane in lanes)):
+        # An engine could take its whole share at once. Until near the end, some waits for whoever turns out free.
+        most = math.ceil(max(0.8 * left, total / 4) / len(lanes)) if len(lanes) > 1 else left
+        for depth in range(min(most, max(lane.depth for lane in lanes))):
             for lane, member in zip(lanes, members, strict=True):
                 if len(lane.running) <= depth < lane.depth and (
                     source := lane.waiting or max((other.waiting for other in lanes), key=len)
