@@ -84,6 +84,8 @@ def speed(texts: list[str]) -> None:
     extra, _ = timed(
         lambda: [bench.profile.model.score(text, s) for text, s in zip(texts[:6] * len(texts), stored, strict=False)]
     )
+    tagger = bench.tagging.recipe.build()
+    extra += timed(partial(tagger.tag, texts))[0]
     print(f"the default detector takes {1 + extra / seconds['scorer']:.3f} times as long as Binoculars")
 
 
