@@ -37,7 +37,7 @@ def command(*words):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 @pytest.mark.parametrize("name", ["report.html", "metrics.csv", "run.json", "regression.csv", "claims.parquet"])
