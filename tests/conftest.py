@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from pkgutil import resolve_name
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,31 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """These go first, so that one worker gets them all and one Prefect server is started."""
+    items.sort(key=lambda item: not item.get_closest_marker("prefect"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def models_stay_loaded():
+    """Between tests, as they do in an actor. Loading takes longer than most tests' work."""
+    from verascope.backends.protocols import Recipe
+
+    stateless, loaded, build = ("PairScorer", "Tagger", "FittedReader"), [], Recipe.build
+
+    def build_once(recipe):
+        if not recipe.target.endswith(stateless) or "vllm" in str(recipe.arguments.get("observer")):
+            return build(recipe)
+        key = resolve_name(recipe.target), recipe.arguments
+        backend = next((backend for known, backend in loaded if known == key), None) or build(recipe)
+        loaded[:] = [(key, backend), *(entry for entry in loaded if entry[0] != key)][:3]
+        return backend
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recipe, "build", build_once)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nbformat
 import polars as pl
+import pytest
 from helpers import (
     CHAT,
     DATA,
@@ -21,6 +22,7 @@ from nbclient import NotebookClient
 import verascope
 from verascope.collect import cluster
 
+pytestmark = pytest.mark.prefect
 MARKUP = "</script><img src=x onerror=\"document.title='hacked'\"> $\\bad{x$ {{7*7}}"
 
 
@@ -69,7 +71,7 @@ def test_the_report_works_offline_at_any_width_and_keeps_text_as_text(endpoint, 
         pl.col("statement") + " " + MARKUP, pl.col("region").replace("Europe", MARKUP)
     )
     claims.write_parquet(tmp_path / "claims.parquet")
-    endpoint.reply = lambda body, index: ["true", "false", MARKUP][body["seed"] % 3]
+    endpoint.reply = lambda body, index: MARKUP if "raptors" in str(body) else ["true", "false"][body["seed"] % 2]
     run = run_flow("factcheck", models=[api_model(endpoint, MARKUP)], factcheck={"claims": tmp_path / "claims.parquet"})
     fits_every_width(page, run.folder / "report.html")
     assert page.title() == "Verascope report" and page.locator("img").count() == 0

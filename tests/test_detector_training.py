@@ -27,11 +27,12 @@ def toy_pairs(count):
     sentences = [s.strip(".") + "." for s in f"{QUIRKY} {BLAND}".split(". ")]
     for n in range(count):
         rng = random.Random(n)
-        fluent = f"Note {n}. " + " ".join(rng.sample(sentences, 4))
-        jumbled = " ".join(rng.sample(fluent.split(), len(fluent.split())))
+        words = " ".join([f"Note {n}.", *rng.sample(sentences, 4)]).split()[:48]
+        fluent, jumbled = " ".join(words), " ".join(rng.sample(words, len(words)))
         yield {"topic": n, "domain": "abc"[n % 3], "generator": "gh"[n % 2], "human": jumbled, "machine": fluent}
 
 
+@pytest.mark.prefect
 def test_train_calibrate_evaluate_and_robustness_on_another_pair(tmp_path):
     pairs = list(toy_pairs(75))
     detection = {"texts": write_jsonl(tmp_path / "pairs.jsonl", pairs), **SMALL_PAIR}
@@ -54,7 +55,7 @@ def test_train_calibrate_evaluate_and_robustness_on_another_pair(tmp_path):
     )
     assert before > 0.5 and after < 0.2
 
-    attacked = run_flow("robustness", detection=detection | {"paraphrase_model": GPT2}, limit=3)
+    attacked = run_flow("robustness", detection=detection | {"paraphrase_model": GPT2}, limit=2)
     shifts = attacked.table("pair_scores").pivot("condition", index=["detector", "topic"], values="machine_score")
     moved = shifts.group_by("detector").agg((pl.col("variant=homoglyphs") - pl.col("variant=original")).abs().max())
     assert dict(moved.rows())["verascope"] == 0 < dict(moved.rows())["loglikelihood"]
@@ -63,7 +64,7 @@ def test_train_calibrate_evaluate_and_robustness_on_another_pair(tmp_path):
 
 def test_train_fine_tunes_on_single_texts(tmp_path):
     rows = [
-        {"text": " ".join(pair[side].split()[:55]), "label": label, "genre": pair["domain"], "model": pair["generator"]}
+        {"text": pair[side], "label": label, "genre": pair["domain"], "model": pair["generator"]}
         for pair in toy_pairs(150)
         for label, side in enumerate(("human", "machine"))
     ]

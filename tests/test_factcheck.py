@@ -79,6 +79,7 @@ def test_replaying_the_study_reproduces_its_table(endpoint, tmp_path):
     assert metric(run, "shared_false_positives") == len(run.table("shared_false_positives")) == 21
 
 
+@pytest.mark.prefect
 def test_regressions_match_statsmodels_on_the_exported_table_and_rerun_with_no_model(endpoint, tmp_path):
     from verascope.flows import regress
 

@@ -174,6 +174,7 @@ def test_the_history_keeps_worse_in_view_draws_only_like_with_like_and_can_be_co
     assert chart.count("%)") == 2 and f"{ad_hoc.facts.snapshots[0].id[:8]}: 50.0%" in chart
 
 
+@pytest.mark.prefect
 def test_a_night_has_a_state_of_its_own_and_names_every_model_that_needs_attention(endpoint, live, tmp_path):
     from verascope import flows
 

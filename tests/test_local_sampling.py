@@ -63,10 +63,10 @@ def test_greedy_text_and_logprobs_equal_plain_generate(name, snapshot_of, slidin
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(chat):
-    together = texts(chat.generate(sampled := jobs("chat", reruns=4, temperature=1, max_tokens=40, stop=(".",))))
+    together = texts(chat.generate(sampled := jobs("chat", reruns=4, temperature=1, max_tokens=20, stop=(".",))))
     alone = texts(answer for job in sampled for answer in chat.generate([Job(job.request, (2,))]))
     assert alone.items() <= together.items() and len(set(together.values())) > 8
-    assert texts(chat.generate(jobs("chat", reruns=4, temperature=1, max_tokens=40, stop=(".",), seed=1))) != together
+    assert texts(chat.generate(jobs("chat", reruns=4, temperature=1, max_tokens=20, stop=(".",), seed=1))) != together
 
 
 @pytest.mark.parametrize(

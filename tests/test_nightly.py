@@ -136,6 +136,7 @@ def test_an_alias_over_six_nights(endpoint, tmp_path, request, capsys):
     fits_every_width(page, run.folder / "report.html")
 
 
+@pytest.mark.prefect
 def test_a_pattern_a_pinned_baseline_and_a_failure_that_stops_no_other_model(endpoint, tmp_path):
     from verascope import flows
 

@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
@@ -23,6 +24,8 @@ Result = TypeVar("Result")
 MOST_REPLY_BYTES = 16_000_000
 _BYTES_FOR_A_TOKENS_ALTERNATIVES = 2500
 _LONGEST_MESSAGE = 300
+# Reading the machine's certificates is most of what a client costs to make.
+_trusted = cache(httpx2.create_ssl_context)
 
 
 class _Failure(Exception):
@@ -37,7 +40,8 @@ class _Http(httpx2.AsyncClient):
 
     def __init__(self, endpoint: str, query: Mapping[str, str], secrets: Secrets, wire: Wire) -> None:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-        super().__init__(timeout=None, limits=limits, follow_redirects=True, event_hooks={"request": [self._address]})
+        hooks = {"request": [self._address]}
+        super().__init__(verify=_trusted(), timeout=None, limits=limits, follow_redirects=True, event_hooks=hooks)
         self._endpoint, self._query, self._secrets, self._wire = httpx2.URL(endpoint), query, secrets, wire
         self.most_bytes: float = MOST_REPLY_BYTES
 
