@@ -10,8 +10,9 @@ GPU_VERSIONS := build/gpu-versions
 audit: install
 	$(BIN)/verascope audit --out out/audit $(ARGS)
 
+# Many tests wait on servers and schedules, so two cores keep three workers busy.
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # mypy and import-linter cannot follow the package-dir mapping, so they read a copy laid out as the wheel is.
 lint: install

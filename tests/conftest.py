@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 import pytest
 from hypothesis import settings
 
-# Two workers share the cores, and torch's threads would otherwise spin while they wait for each other.
+# The workers share the cores, and torch's threads would otherwise spin while they wait for each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)

@@ -35,7 +35,7 @@ class Whereabouts:
         return [number]
 
 
-class TimedModel:
+class TimedModel(Whereabouts):
     """Takes time by the token, and notes when its device was busy."""
 
     def __init__(self, log, token_seconds, late_gpu=None, **_):

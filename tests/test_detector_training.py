@@ -7,7 +7,7 @@ import pytest
 from helpers import GPT2, TEXTS, metric, run_flow, write_jsonl
 from safetensors.numpy import load
 from test_detection import BLAND, QUIRKY, SMALL_PAIR
-from tiny_models import save_random, snapshot_in
+from tiny_models import save_random, save_scripted, snapshot_in
 
 import verascope
 from verascope.backends.tagger import Tagger
@@ -55,7 +55,8 @@ def test_train_calibrate_evaluate_and_robustness_on_another_pair(tmp_path):
     )
     assert before > 0.5 and after < 0.2
 
-    attacked = run_flow("robustness", detection=detection | {"paraphrase_model": GPT2}, limit=2)
+    paraphraser = save_scripted(tmp_path / "paraphraser", ["<|assistant|>", BLAND, "<eos>"])
+    attacked = run_flow("robustness", detection=detection | {"paraphrase_model": str(paraphraser)}, limit=2)
     shifts = attacked.table("pair_scores").pivot("condition", index=["detector", "topic"], values="machine_score")
     moved = shifts.group_by("detector").agg((pl.col("variant=homoglyphs") - pl.col("variant=original")).abs().max())
     assert dict(moved.rows())["verascope"] == 0 < dict(moved.rows())["loglikelihood"]

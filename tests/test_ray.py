@@ -78,17 +78,18 @@ def test_four_gpus_share_a_small_run_and_wait_for_no_slow_starter(monkeypatch, t
     ray, fleet = cluster.connect(node.address), Fleet(node.address)
     jobs = [Job(Request(f"Claim {n}", "chat", 0, 16, 5), tuple(range(5))) for n in range(600)]
 
-    def gpus_used(target, **arguments):
+    def gpus_used(target, ready=4, **arguments):
         log, answers = tmp_path / f"{target}{len(arguments)}", []
         recipe = Recipe(f"probes:{target}", {"log": log, "token_seconds": 5e-4} | arguments)
-        PoolExecutor(RayPool(recipe, EngineSettings(), node.address, fleet=fleet)).run(jobs, answers.extend)
+        # On a busy machine the work would be over before the last actor had started.
+        until_distinct(pool := RayPool(recipe, EngineSettings(), node.address, fleet=fleet), "where", ready)
+        PoolExecutor(pool).run(jobs, answers.extend)
         assert len({(answer.request, answer.rerun) for answer in answers}) == len(answers) == 3000
         return sorted(work_by_gpu(log))
 
     try:
-        until_distinct(RayPool(PROBE, EngineSettings(), node.address, fleet=fleet), "where", 4)
         assert gpus_used("TimedModel") == list("0123")
-        assert gpus_used("TimedModel", late_gpu="2") == list("013")
+        assert gpus_used("TimedModel", ready=3, late_gpu="2") == list("013")
         fleet.close()
         engine = {"snapshot": Snapshot("id", "m", "vllm", ""), "engine": EngineSettings()}
         assert len(gpus_used("TimedEngine", **engine)) > 1
