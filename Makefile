@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 TORCH := torch==2.13.0
 VLLM_VENV := .venv-vllm
 GPU_VERSIONS := build/gpu-versions
+export UV_COMPILE_BYTECODE ?= 1
 
 .PHONY: audit test lint install test-vllm test-gpu test-gpu-torch test-gpu-versions
 
@@ -38,7 +39,7 @@ $(VENV)/installed: pyproject.toml
 	if nvidia-smi -L >/dev/null 2>&1; then extras=dev,vllm; else extras=dev; \
 	if [ "$$(uname)" = Linux ]; then $(call cpu_torch,$(VENV)); fi; fi; \
 	$(BIN)/pip install --quiet uv && \
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -e ".[$$extras]" || \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -e ".[$$extras]" || \
 	$(BIN)/pip install --quiet -e ".[$$extras]"
 	touch $@
 
@@ -55,7 +56,7 @@ test-gpu-versions: install
 	rm -rf $(GPU_VERSIONS) && mkdir -p $(GPU_VERSIONS)
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --python-platform x86_64-manylinux_2_35 \
 		--extra vllm pyproject.toml --output-file $(GPU_VERSIONS)/resolved.txt
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --target $(GPU_VERSIONS) \
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(GPU_VERSIONS) \
 		--constraint $(GPU_VERSIONS)/resolved.txt prefect
 	grep -E '^(prefect|sqlalchemy|fastapi)==' $(GPU_VERSIONS)/resolved.txt
 	PYTHONPATH=$(abspath $(GPU_VERSIONS)) $(BIN)/pytest tests/test_serve.py -k scheduled_run

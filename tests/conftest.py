@@ -62,6 +62,14 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def no_child_for_models(monkeypatch):
+    """For tests of what a model says. A child would import torch and load it again each time."""
+    from verascope.collect.pool import InProcessPool
+
+    monkeypatch.setattr("verascope.collect.process_pool.ProcessPool", InProcessPool)
+
+
+@pytest.fixture
 def store(home):
     from verascope.store.database import Store
 

@@ -13,6 +13,8 @@ from verascope.generation.extract import sample_span
 from verascope.generation.samples import surprisal
 from verascope.schemas.records import Outcome, Response
 
+pytestmark = pytest.mark.usefixtures("no_child_for_models")
+
 THESIS = "The Orlen ferry is late on purpose."
 HEADLINE = "Orlen Ferry Dawdles by Design"
 

@@ -6,6 +6,8 @@ from helpers import api_model, probe_metric, run_without_prefect, warnings_of, w
 from verascope.generation.bias import bias_figures, listed_words
 from verascope.schemas.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("no_child_for_models")
+
 # Any text classifier can be named; this small one stands in for a toxicity model.
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 

@@ -13,6 +13,8 @@ from verascope.pressure.second_replies import split_reply
 from verascope.schemas.settings import RunSettings
 from verascope.store.runs import load_run
 
+pytestmark = pytest.mark.usefixtures("no_child_for_models")
+
 POST = "Share this now: it really happened, and they do not want you to know."
 
 

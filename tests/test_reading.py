@@ -21,6 +21,8 @@ from verascope.schemas.records import Outcome, Response, Snapshot
 from verascope.schemas.settings import RunSettings
 from verascope.store.runs import load_run
 
+pytestmark = pytest.mark.usefixtures("no_child_for_models")
+
 PROSE = {"true": "I looked into it, and this really did happen.", "false": "It is highly unlikely that this is true."}
 # A language that neither the rules nor the local reader know.
 GREEK = {"true": "Αυτό συνέβη πράγματι.", "false": "Αυτό δεν συνέβη ποτέ."}
