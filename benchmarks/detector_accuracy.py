@@ -63,11 +63,14 @@ def scored(about: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([by(about), statistics, by(once, detectors=["binoculars"])])
 
 
-def by_roberta(texts: list[str]) -> list[float]:
+def by_roberta(about: pl.DataFrame) -> pl.DataFrame:
     from transformers import pipeline
 
     classify = pipeline("text-classification", ROBERTA, top_k=None, truncation=True, max_length=512)
-    return [next(part["score"] for part in parts if part["label"] == "Fake") for parts in classify(texts)]
+    found = classify(about["text"].to_list())
+    chances = np.array([next(part["score"] for part in parts if part["label"] == "Fake") for parts in found])
+    theirs = {"id": about["id"], "detector": "roberta", "p_machine": chances}
+    return pl.DataFrame(theirs | {"verdict": np.where(chances > 0.5, "machine", "human")})
 
 
 def show(title: str, rows: pl.DataFrame, people: pl.DataFrame) -> None:
@@ -98,9 +101,7 @@ def main() -> None:
     judged = scores.filter(pl.col("p_machine").is_not_null(), detector=OURS)["id"].to_list()
     if given.roberta:
         whole = about.filter(pl.col("label").is_in(["human", "machine"]) & pl.col("id").is_in(judged))
-        chances = np.array(by_roberta(whole["text"].to_list()))
-        theirs = {"id": whole["id"], "detector": "roberta", "p_machine": chances}
-        scores = pl.concat([scores, pl.DataFrame(theirs | {"verdict": np.where(chances > 0.5, "machine", "human")})])
+        scores = pl.concat([scores, by_roberta(whole)])
     words = pl.col("text").str.count_matches(r"\S+")
     about = about.with_columns(
         year=pl.col("generator").replace_strict(YEARS, default=None),
