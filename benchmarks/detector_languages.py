@@ -1,6 +1,6 @@
-"""What the default detector would say of other languages if it gave verdicts there: the model card's figures.
+"""What the default detector would say of other languages if it gave verdicts there.
 
-python benchmarks/detector_languages.py CORPUS [--people N] [--machines N]
+python benchmarks/detector_languages.py CORPUS [--people N] [--machines N] [--roberta]
 """
 
 import argparse
