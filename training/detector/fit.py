@@ -1,6 +1,6 @@
-"""Fit the shipped detector's encoder, join and thresholds: python training/detector/fit.py CORPUS
+"""Fit the shipped detector: python training/detector/fit.py CORPUS
 
-The regressions over the statistics stay as they are; `verascope train` refits those.
+The baselines' thresholds stay as they are; `verascope train` refits those.
 """
 
 import argparse
@@ -14,8 +14,9 @@ from corpus import HELD_OUT, training_rows
 from verascope.backends.hardware import this_machine
 from verascope.collect.results import compute_here
 from verascope.detection import training
-from verascope.detection.detectors import OURS, set_up_bench
+from verascope.detection.detectors import OURS, Bench, set_up_bench
 from verascope.detection.fine_tuning import fine_tuned
+from verascope.detection.learned import LearnedModel
 from verascope.detection.normalise import normalise
 from verascope.detection.profile import SHIPPED, SHIPPED_ADAPTER
 from verascope.detection.repeats import without_repeats
@@ -25,7 +26,11 @@ from verascope.schemas.settings import DetectionSettings, EngineSettings
 
 BASE = {"source": "intfloat/e5-small-v2", "revision": "ffb93f3bd4047442299a41ebb6fa998a38507c52"}
 TUNING = {"steps": 1400, "rows": 128}
-SCORED = {"human": 1000, "chat": 200, "base": 100}
+FOR_STATISTICS = {"human": 1000, "chat": 1100, "base": 400}
+FOR_THRESHOLDS = {"human": 1000, "chat": 200, "base": 100}
+KIND = (
+    pl.when(family="base").then(pl.lit("base")).when("is_machine").then(pl.lit("chat")).otherwise(pl.lit("human"))
+).alias("kind")
 _WORDS = 150
 
 
@@ -39,21 +44,32 @@ def divided(corpus: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.filter(~is_held_out), rows.filter(is_held_out)
 
 
-def scored_sample(check: pl.DataFrame) -> pl.DataFrame:
-    """Mostly people, since the thresholds rest on them, and cut to the longest length that has a threshold."""
-    check = check.sort(pl.Series(list(map(digest, check["text"])))).with_columns(words=pl.col("text").str.split(" "))
-    kind = (
-        pl.when(family="base").then(pl.lit("base")).when("is_machine").then(pl.lit("chat")).otherwise(pl.lit("human"))
-    )
-    long_enough = check.filter(pl.col("words").list.len() >= 20)
-    sample = pl.concat(long_enough.filter(kind == name).head(count) for name, count in SCORED.items())
+def scored_sample(texts: pl.DataFrame, counts: dict[str, int], evenly: bool = False) -> pl.DataFrame:
+    """Cut to the longest length that has a threshold. `evenly` takes from each source in turn."""
+    texts = texts.sort(pl.Series(list(map(digest, texts["text"])))).with_columns(words=pl.col("text").str.split(" "))
+    texts = texts.filter(pl.col("words").list.len() >= (40 if evenly else 20))
+    if evenly:
+        texts = texts.sort(pl.int_range(pl.len()).over("source", KIND), maintain_order=True)
+    sample = pl.concat(texts.filter(KIND == name).head(count) for name, count in counts.items())
     return sample.with_columns(text=pl.col("words").list.head(_WORDS).list.join(" ")).drop("words")
+
+
+def regressions(bench: Bench, sample: pl.DataFrame) -> LearnedModel:
+    """One for chat models, one for base models and one for both. One for each source would drown the base models."""
+    unstyled = replace(bench, profile=bench.profile.model_copy(update={"encoder": None}))
+    examples = training.examples_of(unstyled, sample["text"].to_list(), compute_here)
+    apart, together = (
+        training.fit_statistics(examples, rows, np.ones(len(rows), bool))
+        for generator in (KIND, pl.lit("any"))
+        for rows in [training.labelled(examples, sample.with_columns(generator=generator))]
+    )
+    return apart.model_copy(update={"heads": apart.heads + together.heads})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--keep-encoder", action="store_true", help="fit only the join and the thresholds")
+    parser.add_argument("--keep-encoder", action="store_true", help="fit all but the encoder, which wants a GPU")
     given = parser.parse_args()
     learn, check = divided(given.corpus)
     if not given.keep_encoder:
@@ -61,15 +77,17 @@ def main() -> None:
             fine_tuned(Encoder(**BASE, adapter=b""), learn, check, TUNING, compute_here).adapter
         )
     bench = set_up_bench(DetectionSettings(), EngineSettings(), this_machine())
-    profile = bench.profile.model_copy(update={"encoder": Encoder(**BASE, adapter=SHIPPED_ADAPTER.read_bytes())})
-    sample = scored_sample(check)
+    model = regressions(bench, scored_sample(learn, FOR_STATISTICS, evenly=True))
+    encoder = Encoder(**BASE, adapter=SHIPPED_ADAPTER.read_bytes())
+    profile = bench.profile.model_copy(update={"model": model, "encoder": encoder})
+    sample = scored_sample(check, FOR_THRESHOLDS)
     examples = training.examples_of(replace(bench, profile=profile), sample["text"].to_list(), compute_here)
     rows = training.labelled(examples, sample)
     join, ours = training.joined(rows, np.ones(len(rows), bool), [training.statistics_of(profile, examples)])
-    statistics_fitted_on = profile.fitted_on.partition("; ")[0]
+    baselines_fitted_on = profile.fitted_on.partition("; ")[0]
     changes = {"format": 3, "encoder": Encoder(**BASE, adapter=b""), "join": join}
     changes |= {"calibrations": profile.calibrations | {OURS: ours}}
-    changes |= {"fitted_on": f"{statistics_fitted_on}; the encoder on {len(learn)} texts of the detection corpus"}
+    changes |= {"fitted_on": f"{baselines_fitted_on}; {OURS} on {len(learn)} texts of the detection corpus"}
     SHIPPED.write_text(profile.model_copy(update=changes).model_dump_json(indent=1) + "\n")
     print(f"{len(learn)} texts learnt from, {len(check)} held out, {len(sample)} scored. {join!r}")
 

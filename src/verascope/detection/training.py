@@ -71,7 +71,7 @@ def labelled(examples: Examples, texts: pl.DataFrame) -> pl.DataFrame:
     return examples.rows.join(labels.unique("text", keep="first"), on="text", how="left", maintain_order="left")
 
 
-def _fit(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> LearnedModel:
+def fit_statistics(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> LearnedModel:
     # The shortest cut is mostly the opening, which may be a person's on both sides.
     chosen = chosen & rows["cut"].is_in([0, LENGTHS[1]]).to_numpy()
     labels = (rows[column].to_numpy()[chosen] for column in ("is_machine", "generator"))
@@ -85,7 +85,7 @@ def _unseen_scores(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray, c
         held_out = groups == group
         # Single texts may come with all of one side in one source.
         rest = chosen & ~held_out
-        fitted = _fit(examples, rows, rest) if rows["is_machine"].filter(rest).n_unique() == 2 else None
+        fitted = fit_statistics(examples, rows, rest) if rows["is_machine"].filter(rest).n_unique() == 2 else None
         scores[held_out] = fitted.logits(examples.x[held_out]) if fitted else np.nan
     return scores
 
@@ -118,7 +118,7 @@ def _fit_ours(examples: Examples, rows: pl.DataFrame, chosen: np.ndarray) -> tup
     """Thresholds are set on unseen topics and, with three sources or more, on unseen sources too."""
     varied = [column for column in ("fold", "source") if rows.filter(chosen)[column].n_unique() >= 3]
     views = [_unseen_scores(examples, rows, chosen, column) for column in dict.fromkeys(["fold", *varied])]
-    return _fit(examples, rows, chosen), *joined(rows, chosen, views)
+    return fit_statistics(examples, rows, chosen), *joined(rows, chosen, views)
 
 
 def joined(rows: pl.DataFrame, chosen: np.ndarray, views: Sequence[np.ndarray]) -> tuple[Join, Calibration]:
