@@ -49,7 +49,7 @@ def sample(corpus: Path, people: int, machines: int) -> list[dict]:
     ]
     essays = [row for row in rows if row["source"] == "ellipse"]
     doubled = [row | {"text": f"{row['text']}\n\n{row['text']}", "label": "doubled"} for row in essays]
-    return rows + doubled + some(halves(unseen), machines / 7)
+    return rows + doubled + some(halves(unseen), machines / 2.8)
 
 
 def scored(about: pl.DataFrame) -> pl.DataFrame:
@@ -59,8 +59,8 @@ def scored(about: pl.DataFrame) -> pl.DataFrame:
 
     # The others would score both copies, which takes long.
     once = about.filter(pl.col("label") != "doubled")
-    statistics = by(once, profile=RELEASED).with_columns(detector=pl.lit("statistics alone"))
-    return pl.concat([by(about), statistics, by(once, detectors=["binoculars"])])
+    released = by(once, profile=RELEASED).with_columns(detector=pl.lit("format 2"))
+    return pl.concat([by(about), released, by(once, detectors=["binoculars"])])
 
 
 def by_roberta(about: pl.DataFrame) -> pl.DataFrame:
@@ -126,6 +126,8 @@ def main() -> None:
                 show(f"  {column} {value}", part, people)
     for (label, name), part in found.group_by("label", "detector", maintain_order=True):
         print(label, name, dict(part["verdict"].value_counts().sort("verdict").rows()))
+    for (size,), part in found.filter(label="halves", detector=OURS).group_by("words", maintain_order=True):
+        print("halves, words", size, dict(part["verdict"].value_counts().sort("verdict").rows()))
 
 
 if __name__ == "__main__":

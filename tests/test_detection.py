@@ -143,9 +143,22 @@ def test_every_scored_character_has_its_place_in_the_original(parts, seed):
     ("leans", "machines"), [("hhhh", []), ("hmhh", []), ("mmhmm", [(0, 5)]), ("hhmmmmhh", [(2, 6)])]
 )
 def test_one_odd_sentence_is_no_change_of_author(leans, machines):
-    logits = np.repeat([3.0 if lean == "m" else -3.0 for lean in leans], 10)
-    tags = TokenTags(logits, np.arange(1, len(logits) + 1))
-    assert by_author("Abcdefgh. " * len(leans), tags)[1] == [(10 * start, 10 * end) for start, end in machines]
+    assert machines_sentences([3 if lean == "m" else -3 for lean in leans]) == machines
+
+
+def machines_sentences(leans):
+    logits = np.repeat(np.float32(leans), 10)
+    spans = by_author("Abcdefgh. " * len(leans), TokenTags(logits, np.arange(1, len(logits) + 1)))[1]
+    return [(start // 10, end // 10) for start, end in spans]
+
+
+@pytest.mark.parametrize("shift", [-3, 0, 3])
+def test_a_change_of_author_is_found_whatever_the_genre_adds_to_both(shift):
+    assert machines_sentences(np.repeat([-1.5, 1.5], 6) + shift) == [(6, 12)]
+
+
+def test_a_short_insertion_does_not_take_a_long_texts_blander_stretches_with_it():
+    assert machines_sentences([-3] * 40 + [3] * 6 + [-3] * 40 + [-1.5] * 20) == [(40, 46)]
 
 
 def test_adding_a_detector_costs_no_second_pass(monkeypatch):

@@ -7,11 +7,12 @@ import numpy as np
 
 from verascope.detection.normalise import normalise
 from verascope.detection.repeats import new_parts
-from verascope.schemas.scores import Span, TokenTags
+from verascope.schemas.scores import Span, TokenTags, ends_within
 
 _BREAK = re.compile(r"[.!?…]+[\"'”’)\]]*\s+|[。！？]\s*|\s*\n\s*")
 # In summed logits: what a change of author must explain. A dozen tokens of the plainest style would pay for it.
 _COST_OF_A_CHANGE = 50
+_ROUNDS = 3
 
 
 def sentences(text: str) -> list[Span]:
@@ -21,11 +22,25 @@ def sentences(text: str) -> list[Span]:
 
 
 def by_author(text: str, tags: TokenTags) -> tuple[list[Span], list[Span]]:
-    """A person's stretches and a machine's: the likeliest path through the sentences, with few changes."""
-    spans = sentences(text)
-    leans = np.diff(
-        np.append(0, tags.logits.cumsum())[np.searchsorted(tags.ends, [0, *(e for _, e in spans)], "right")]
-    )
+    """The stretches that are more like a person's, and those that are more like a machine's.
+
+    The line between them is the text's own, since its genre and each author's neighbour shift all its scores.
+    """
+    spans, logits = sentences(text), tags.logits.astype(float)
+    edges = np.searchsorted(tags.ends, [0, *(end for _, end in spans)], "right")
+    sums, sizes = np.diff(np.append(0, logits.cumsum())[edges]), np.diff(edges)
+    line = mean = logits.sum() / max(1, len(logits))
+    for _ in range(_ROUNDS):
+        sides = _likeliest_path(spans, sums - line * sizes)
+        is_machines = ends_within(tags.ends, sides[1])
+        if is_machines.all() or not is_machines.any():
+            return ([], [(0, len(text))]) if mean > 0 else ([(0, len(text))], [])
+        line = (logits[is_machines].mean() + logits[~is_machines].mean()) / 2
+    return sides
+
+
+def _likeliest_path(spans: list[Span], leans: np.ndarray) -> tuple[list[Span], list[Span]]:
+    """Each sentence goes to the side that it leans to, but for the cost of a change."""
     # How far the best path that ends with a machine is ahead of the best that ends with a person.
     leads = [0.0]
     for lean in leans:

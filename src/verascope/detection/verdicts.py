@@ -28,8 +28,10 @@ LIMITS = [
     "Short, paraphrased or edited machine text, and text sampled from base models, is often missed.",
 ]
 
-# In multiples of the false-alarm rate. Few people's texts split at all, so a part's threshold can be more lenient.
-_RATE_FOR_A_PART, _RATE_FOR_DOUBT = 3, 10
+# In multiples of the false-alarm rate. Most people's texts do not split, so a part's threshold can be more lenient.
+_RATE_FOR_A_PART, _RATE_FOR_DOUBT = 3, 20
+# The rest counts as a person's if one person in twenty scores as high. A machine's words beside it raise its score.
+_PEOPLE_AS_HIGH = 0.05
 
 
 class Judgement(NamedTuple):
@@ -63,8 +65,9 @@ def judge(bench: Bench, name: str, scored: Scored) -> Judgement:
     is_past = turned > calibration.threshold(tokens, fpr)
     if name == OURS and scored.parts:
         human, machine = scored.parts
-        has_a_person = calibration.p_machine(human.score, human.tokens) < 0.5
-        if has_a_person and (is_past or machine.score > calibration.threshold(machine.tokens, fpr * _RATE_FOR_A_PART)):
+        rate = fpr * _RATE_FOR_A_PART
+        has_a_person = human.score < calibration.threshold(human.tokens, max(_PEOPLE_AS_HIGH, rate))
+        if has_a_person and (is_past or machine.score > calibration.threshold(machine.tokens, rate)):
             return Judgement(score, p_machine, "mixed")
         if not is_past and machine.score > calibration.threshold(machine.tokens, fpr * _RATE_FOR_DOUBT):
             return Judgement(
