@@ -50,7 +50,7 @@ def scored_sample(texts: pl.DataFrame, counts: dict[str, int], evenly: bool = Fa
     texts = texts.filter(pl.col("words").list.len() >= (40 if evenly else 20))
     if evenly:
         texts = texts.sort(pl.int_range(pl.len()).over("source", KIND), maintain_order=True)
-    sample = pl.concat(texts.filter(KIND == name).head(count) for name, count in counts.items())
+    sample = pl.concat(texts.filter(KIND.eq(name)).head(count) for name, count in counts.items())
     return sample.with_columns(text=pl.col("words").list.head(_WORDS).list.join(" ")).drop("words")
 
 
