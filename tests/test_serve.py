@@ -18,7 +18,16 @@ from verascope.schemas.settings import ModelSettings
 
 def post(url, **body):
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request, timeout=60) as reply:
+
+    def answered():
+        try:
+            return urllib.request.urlopen(request, timeout=60)
+        except urllib.error.HTTPError as error:
+            # Prefect says 503 while its database is busy, and its own clients ask again.
+            if error.code != 503:
+                raise
+
+    with wait_for(answered, seconds=30, every=0.5) as reply:
         return json.load(reply)
 
 
