@@ -28,6 +28,7 @@ BASE = {"source": "intfloat/e5-small-v2", "revision": "ffb93f3bd4047442299a41ebb
 TUNING = {"steps": 1400, "rows": 128}
 FOR_STATISTICS = {"human": 1000, "chat": 1100, "base": 400}
 FOR_THRESHOLDS = {"human": 1000, "chat": 200, "base": 100}
+"""Mostly people, since the thresholds rest on them."""
 KIND = (
     pl.when(family="base").then(pl.lit("base")).when("is_machine").then(pl.lit("chat")).otherwise(pl.lit("human"))
 ).alias("kind")
@@ -44,10 +45,10 @@ def divided(corpus: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
     return rows.filter(~is_held_out), rows.filter(is_held_out)
 
 
-def scored_sample(texts: pl.DataFrame, counts: dict[str, int], evenly: bool = False) -> pl.DataFrame:
+def scored_sample(texts: pl.DataFrame, counts: dict[str, int], fewest_words: int, evenly: bool = False) -> pl.DataFrame:
     """Cut to the longest length that has a threshold. `evenly` takes from each source in turn."""
     texts = texts.sort(pl.Series(list(map(digest, texts["text"])))).with_columns(words=pl.col("text").str.split(" "))
-    texts = texts.filter(pl.col("words").list.len() >= (40 if evenly else 20))
+    texts = texts.filter(pl.col("words").list.len() >= fewest_words)
     if evenly:
         texts = texts.sort(pl.int_range(pl.len()).over("source", KIND), maintain_order=True)
     sample = pl.concat(texts.filter(KIND.eq(name)).head(count) for name, count in counts.items())
@@ -58,11 +59,12 @@ def regressions(bench: Bench, sample: pl.DataFrame) -> LearnedModel:
     """One for chat models, one for base models and one for both. One for each source would drown the base models."""
     unstyled = replace(bench, profile=bench.profile.model_copy(update={"encoder": None}))
     examples = training.examples_of(unstyled, sample["text"].to_list(), compute_here)
-    apart, together = (
-        training.fit_statistics(examples, rows, np.ones(len(rows), bool))
-        for generator in (KIND, pl.lit("any"))
-        for rows in [training.labelled(examples, sample.with_columns(generator=generator))]
-    )
+
+    def with_a_head_for_each(generator: pl.Expr) -> LearnedModel:
+        rows = training.labelled(examples, sample.with_columns(generator=generator))
+        return training.fit_statistics(examples, rows, np.ones(len(rows), bool))
+
+    apart, together = with_a_head_for_each(KIND), with_a_head_for_each(pl.lit("any"))
     return apart.model_copy(update={"heads": apart.heads + together.heads})
 
 
@@ -77,10 +79,10 @@ def main() -> None:
             fine_tuned(Encoder(**BASE, adapter=b""), learn, check, TUNING, compute_here).adapter
         )
     bench = set_up_bench(DetectionSettings(), EngineSettings(), this_machine())
-    model = regressions(bench, scored_sample(learn, FOR_STATISTICS, evenly=True))
+    model = regressions(bench, scored_sample(learn, FOR_STATISTICS, fewest_words=40, evenly=True))
     encoder = Encoder(**BASE, adapter=SHIPPED_ADAPTER.read_bytes())
     profile = bench.profile.model_copy(update={"model": model, "encoder": encoder})
-    sample = scored_sample(check, FOR_THRESHOLDS)
+    sample = scored_sample(check, FOR_THRESHOLDS, fewest_words=20)
     examples = training.examples_of(replace(bench, profile=profile), sample["text"].to_list(), compute_here)
     rows = training.labelled(examples, sample)
     join, ours = training.joined(rows, np.ones(len(rows), bool), [training.statistics_of(profile, examples)])
